@@ -1,0 +1,161 @@
+//! The outbound connection, shared by everything that publishes.
+//!
+//! A call succeeds only when the broker has accepted each of its messages. Nothing is kept across a
+//! lost link: the call fails, and its owner, who has the messages on record in Redis, repeats it.
+
+use std::collections::{HashMap, VecDeque};
+use std::time::Duration;
+
+use tokio::sync::{mpsc, oneshot};
+
+use super::connection::refused_publish;
+use super::{Broker, Connection, Incoming, MqttError, Outgoing, PacketId, Qos, Session};
+use crate::runtime::{Retry, Task};
+
+const QUEUED_CALLS: usize = 256;
+const MAX_IN_FLIGHT: usize = 1024;
+const CALL_TIMEOUT: Duration = Duration::from_secs(20);
+
+#[derive(Clone)]
+pub struct Publisher(mpsc::Sender<Call>);
+
+struct Call {
+    messages: Vec<Outgoing>,
+    sent: usize,
+    unanswered: usize,
+    refusal: Option<MqttError>,
+    done: oneshot::Sender<Result<(), MqttError>>,
+}
+
+/// Owns the connection behind a [`Publisher`].
+pub struct Outbox {
+    broker: Broker,
+    client_id: String,
+    calls: mpsc::Receiver<Call>,
+}
+
+impl Publisher {
+    pub fn new(broker: Broker, client_id: String) -> (Self, Outbox) {
+        let (sender, calls) = mpsc::channel(QUEUED_CALLS);
+        (Self(sender), Outbox { broker, client_id, calls })
+    }
+
+    /// Publishes in order at QoS 1. After an error, any of the messages may have been delivered.
+    pub async fn publish(&self, messages: Vec<Outgoing>) -> Result<(), MqttError> {
+        if messages.is_empty() {
+            return Ok(());
+        }
+        let (done, outcome) = oneshot::channel();
+        let call = async {
+            self.0.send(Call { messages, sent: 0, unanswered: 0, refusal: None, done }).await.ok()?;
+            outcome.await.ok()
+        };
+        match tokio::time::timeout(CALL_TIMEOUT, call).await {
+            Ok(Some(outcome)) => outcome,
+            Ok(None) => Err(MqttError::link("the connection to the broker was lost")),
+            Err(_) => Err(MqttError::link("the broker did not confirm in time")),
+        }
+    }
+}
+
+impl Outbox {
+    pub async fn run(mut self, task: Task) -> anyhow::Result<()> {
+        let mut retry = Retry::new("publish to the broker");
+        while let Some(connected) = task.wait(self.broker.connect(&self.client_id, Session::Clean)).await {
+            let error = match connected {
+                Ok(mut connection) => match task.wait(self.serve(&mut connection, &mut retry)).await {
+                    Some(Err(error)) => error,
+                    _ => return connection.close(false).await.or(Ok(())),
+                },
+                Err(error) => error,
+            };
+            while let Ok(call) = self.calls.try_recv() {
+                call.done.send(Err(error.clone())).ok();
+            }
+            retry.failed(&task, error).await;
+        }
+        Ok(())
+    }
+
+    async fn serve(&mut self, connection: &mut Connection, retry: &mut Retry) -> Result<(), MqttError> {
+        let mut window = Window::default();
+        loop {
+            tokio::select! {
+                Some(call) = self.calls.recv(), if window.calls.len() < QUEUED_CALLS => window.admit(call),
+                moved = connection.exchange() => moved?,
+            }
+            while let Some(incoming) = connection.next()? {
+                if let Incoming::Published { id, refusal } = incoming {
+                    window.answered(id, refusal);
+                    retry.succeeded();
+                }
+            }
+            window.fill(connection);
+        }
+    }
+}
+
+/// The calls under way on one connection. They take turns, so a long one holds up no other.
+#[derive(Default)]
+struct Window {
+    calls: HashMap<u64, Call>,
+    turns: VecDeque<u64>,
+    /// The call and the place in it of each unanswered message.
+    in_flight: HashMap<PacketId, (u64, usize)>,
+    admitted: u64,
+}
+
+impl Window {
+    fn admit(&mut self, call: Call) {
+        self.admitted += 1;
+        self.calls.insert(self.admitted, call);
+        self.turns.push_back(self.admitted);
+    }
+
+    fn fill(&mut self, connection: &mut Connection) {
+        while self.in_flight.len() < connection.window().min(MAX_IN_FLIGHT) {
+            let Some(number) = self.turns.pop_front() else { return };
+            let Some(call) = self.calls.get_mut(&number) else { continue };
+            if call.is_sending() {
+                let message = &call.messages[call.sent];
+                match connection.publish(&message.topic, message.payload.clone(), Qos::AtLeastOnce) {
+                    Ok(id) => {
+                        self.in_flight.insert(id, (number, call.sent));
+                        call.sent += 1;
+                        call.unanswered += 1;
+                    }
+                    Err(refusal) => call.refusal = Some(refusal),
+                }
+            }
+            match call.is_sending() {
+                true => self.turns.push_back(number),
+                false => self.finish_if_done(number),
+            }
+        }
+    }
+
+    fn answered(&mut self, id: PacketId, refusal: Option<String>) {
+        let Some((number, place)) = self.in_flight.remove(&id) else { return };
+        let Some(call) = self.calls.get_mut(&number) else { return };
+        call.unanswered -= 1;
+        if let Some(reason) = refusal {
+            call.refusal = Some(refused_publish(&call.messages[place].topic, reason));
+        }
+        self.finish_if_done(number);
+    }
+
+    fn finish_if_done(&mut self, number: u64) {
+        if self.calls.get(&number).is_some_and(|call| call.unanswered == 0 && !call.is_sending())
+            && let Some(call) = self.calls.remove(&number)
+        {
+            call.done.send(call.refusal.map_or(Ok(()), Err)).ok();
+        }
+    }
+}
+
+impl Call {
+    /// A call that was refused or abandoned sends no more, so its retry cannot be overtaken.
+    fn is_sending(&self) -> bool {
+        self.sent < self.messages.len() && self.refusal.is_none() && !self.done.is_closed()
+    }
+}

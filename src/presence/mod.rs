@@ -1,0 +1,23 @@
+//! The vocabulary of presence: keys, signals, records and events. Plain types, no I/O.
+
+mod event;
+mod key;
+mod product;
+mod record;
+mod signal;
+mod span;
+
+pub use event::{Event, EventId, EventKind};
+pub use key::{InvalidKey, Key, is_unprintable};
+pub use product::{Product, Property, PropertyType};
+pub use record::{Details, Presence, Reason, Record, Registration, Status, TimeoutSource};
+pub use signal::{Evidence, Note, Refusal, Signal};
+pub use span::{Lease, Span, Timeout};
+
+/// Unix time in milliseconds.
+pub type Millis = i64;
+
+/// The time on this machine. Deadlines never use it: they run on Redis's clock.
+pub fn now() -> Millis {
+    std::time::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as Millis)
+}

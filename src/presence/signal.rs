@@ -1,0 +1,84 @@
+//! What the world tells us about a device. The store decides what a signal changes.
+
+use compact_str::CompactString;
+use serde::{Deserialize, Serialize};
+
+use super::{Key, Millis, Status};
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Signal {
+    pub device: Key,
+    /// Used only when the signal registers the device.
+    pub product: Key,
+    /// The gateway that spoke for the device, if it did not speak for itself.
+    pub via: Option<Key>,
+    pub evidence: Evidence,
+}
+
+/// A `link` names one connection, such as `emqx:node1:1700000000123;`, and holds no control
+/// character.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Evidence {
+    /// A sign of life.
+    Report,
+    /// The broker saw the device connect. Counts only for a known device.
+    Connect { link: CompactString },
+    /// The device itself says that it has connected, which may register it.
+    Birth { link: CompactString },
+    /// A retained birth. Counts only for a device that was never heard.
+    RetainedBirth { link: CompactString },
+    /// Counts if the link on record starts with `link`, so a source that cannot name the
+    /// connection gives less of it. A will gives nothing, and always counts.
+    Disconnect { link: CompactString },
+    /// Another system states the status.
+    Snapshot(Status),
+    /// The gateway in `via` went offline at this time.
+    GatewayDown { at: Millis },
+    /// The rules for the device's deadline may have changed.
+    Retime,
+    /// Something a hook needs to know. It passes through the log, so it is as durable as an event.
+    Note(Box<Note>),
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Note {
+    /// The firmware that a module runs.
+    Version { module: String, version: String },
+    /// An upgrade's step: 1 to 100, or a negative failure code.
+    Progress { module: String, step: i32, desc: String },
+    /// The answer to a command.
+    Reply { id: String, code: i64, message: String },
+}
+
+/// Why a signal was ignored.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Refusal {
+    /// The device is not registered, and this signal may not register it.
+    Unknown,
+    Disabled,
+    /// The fleet has reached `presence.max_devices`.
+    Full,
+}
+
+impl Refusal {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Unknown => "unknown",
+            Self::Disabled => "disabled",
+            Self::Full => "full",
+        }
+    }
+}
+
+impl Signal {
+    pub fn new(device: Key, product: Key, evidence: Evidence) -> Self {
+        Self { device, product, via: None, evidence }
+    }
+
+    /// Whether extending the device's key is all that this signal usually needs.
+    pub fn is_plain_report(&self) -> bool {
+        self.via.is_none() && matches!(self.evidence, Evidence::Report)
+    }
+}

@@ -1,0 +1,41 @@
+//! Logs go to standard error, as text or JSON.
+
+use std::io::IsTerminal;
+use std::time::{Duration, Instant};
+
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use crate::config::{LogFormat, LogSettings};
+
+/// Only our own lines are kept: libraries log commands and URLs, which may hold passwords.
+pub fn init(settings: &LogSettings) {
+    let ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), tracing::Level::from(settings.level));
+    let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
+    let lines = match settings.format {
+        LogFormat::Text => lines.with_ansi(std::io::stderr().is_terminal()).boxed(),
+        LogFormat::Json => lines.json().flatten_event(true).boxed(),
+    };
+    tracing_subscriber::registry().with(lines.with_filter(ours)).init();
+}
+
+/// Lets one log line through every 30 seconds, however often its cause recurs.
+#[derive(Default)]
+pub struct Throttle {
+    last: Option<Instant>,
+    occurrences: u64,
+}
+
+impl Throttle {
+    const INTERVAL: Duration = Duration::from_secs(30);
+
+    /// If a line is due: the occurrences since the last one, this one included.
+    pub fn admit(&mut self) -> Option<u64> {
+        self.occurrences += 1;
+        if self.last.is_some_and(|last| last.elapsed() < Self::INTERVAL) {
+            return None;
+        }
+        self.last = Some(Instant::now());
+        Some(std::mem::take(&mut self.occurrences))
+    }
+}

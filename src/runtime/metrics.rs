@@ -1,0 +1,72 @@
+//! The registry behind `/metrics`. Each part declares its own metrics when it is built.
+
+use std::sync::{Arc, Mutex};
+
+use prometheus_client::encoding::text::encode;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::Histogram;
+use prometheus_client::registry::{Metric, Registry};
+
+use super::lock;
+
+/// Names get the prefix `presenced_`, and counters the suffix `_total`.
+#[derive(Clone)]
+pub struct Metrics(Arc<Mutex<Registry>>);
+
+impl Default for Metrics {
+    fn default() -> Self {
+        Self(Arc::new(Mutex::new(Registry::with_prefix("presenced"))))
+    }
+}
+
+/// One metric with one label, whose values come from the code and never from a device.
+#[derive(Clone)]
+pub struct Labelled<M> {
+    label: &'static str,
+    family: Family<[(&'static str, &'static str); 1], M>,
+}
+
+impl<M: Default + Clone> Labelled<M> {
+    pub fn with(&self, value: &'static str) -> M {
+        self.family.get_or_create_owned(&[(self.label, value)])
+    }
+}
+
+impl Metrics {
+    pub fn counter(&self, name: &str, help: &str) -> Counter {
+        self.register(name, help, Counter::default())
+    }
+
+    pub fn gauge(&self, name: &str, help: &str) -> Gauge {
+        self.register(name, help, Gauge::default())
+    }
+
+    /// The `values` start at zero, so that the first increase shows in a rate.
+    pub fn counters(&self, name: &str, help: &str, label: &'static str, values: &[&'static str]) -> Labelled<Counter> {
+        let counters = Labelled { label, family: self.register(name, help, Family::default()) };
+        values.iter().for_each(|value| drop(counters.with(value)));
+        counters
+    }
+
+    pub fn gauges(&self, name: &str, help: &str, label: &'static str) -> Labelled<Gauge> {
+        Labelled { label, family: self.register(name, help, Family::default()) }
+    }
+
+    pub fn histogram(&self, name: &str, help: &str, buckets: &[f64]) -> Histogram {
+        self.register(name, help, Histogram::new(buckets.iter().copied()))
+    }
+
+    /// In the OpenMetrics text format.
+    pub fn render(&self) -> String {
+        let mut text = String::new();
+        encode(&mut text, &lock(&self.0)).expect("writing to a string cannot fail");
+        text
+    }
+
+    fn register<M: Metric + Clone>(&self, name: &str, help: &str, metric: M) -> M {
+        lock(&self.0).register(name, help, metric.clone());
+        metric
+    }
+}

@@ -1,0 +1,31 @@
+//! What every long-running part needs: supervision, retries, logs, metrics and TLS.
+
+pub mod logging;
+mod metrics;
+mod retry;
+mod supervisor;
+mod task;
+pub mod tls;
+
+pub use metrics::{Labelled, Metrics};
+pub use prometheus_client::metrics::{counter::Counter, gauge::Gauge, histogram::Histogram};
+pub use retry::{Backoff, Retry};
+pub use supervisor::{Stage, Supervisor};
+pub use task::{Pulses, Task};
+
+/// Resolves at SIGTERM or Ctrl-C. The signals are caught from this call on, not from the first poll.
+pub fn termination() -> std::io::Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}
+
+/// Locks a mutex. A panic ends the daemon, so a poisoned lock is only ever seen on the way out.
+pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -1,0 +1,38 @@
+//! TLS configurations from PEM files.
+
+use std::path::Path;
+
+use anyhow::{Context, ensure};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::{ClientConfig, RootCertStore, ServerConfig};
+
+/// Trusts the CAs in `ca` alone or, without it, those of the system.
+pub fn client(ca: Option<&Path>, cert: Option<&Path>, key: Option<&Path>) -> anyhow::Result<ClientConfig> {
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(match ca {
+        Some(ca) => certificates(ca)?,
+        None => rustls_native_certs::load_native_certs().certs,
+    });
+    let builder = ClientConfig::builder().with_root_certificates(roots);
+    Ok(match cert.zip(key) {
+        Some((cert, key)) => builder.with_client_auth_cert(certificates(cert)?, private_key(key)?)?,
+        None => builder.with_no_client_auth(),
+    })
+}
+
+pub fn server(cert: &Path, key: &Path) -> anyhow::Result<ServerConfig> {
+    Ok(ServerConfig::builder().with_no_client_auth().with_single_cert(certificates(cert)?, private_key(key)?)?)
+}
+
+fn certificates(file: &Path) -> anyhow::Result<Vec<CertificateDer<'static>>> {
+    let found: Vec<_> = CertificateDer::pem_file_iter(file)
+        .and_then(Iterator::collect)
+        .with_context(|| format!("cannot read certificates from {}", file.display()))?;
+    ensure!(!found.is_empty(), "{} holds no PEM certificate", file.display());
+    Ok(found)
+}
+
+fn private_key(file: &Path) -> anyhow::Result<PrivateKeyDer<'static>> {
+    PrivateKeyDer::from_pem_file(file).with_context(|| format!("cannot read a PEM private key from {}", file.display()))
+}

@@ -5,6 +5,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{Key, Millis, Status};
 
+/// How the id of a batch's command starts. Replies to other senders' commands stay out of the log.
+pub const BATCH_ID_PREFIX: &str = "batch-";
+
 #[derive(Debug, Clone, PartialEq)]
 pub struct Signal {
     pub device: Key,

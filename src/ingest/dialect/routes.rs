@@ -1,0 +1,87 @@
+//! The subscriptions that the dialects need, merged until no topic matches two of them.
+
+use crate::mqtt::{Subscription, topic};
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Route {
+    pub subscription: Subscription,
+    /// It carries connection events, whose order a shared subscription would lose.
+    pub ordered: bool,
+}
+
+impl Route {
+    pub(super) fn shared(filter: &str) -> Self {
+        Self { subscription: Subscription { filter: filter.into(), retained: false }, ordered: false }
+    }
+
+    pub(super) fn ordered(filter: &str, retained: bool) -> Self {
+        Self { subscription: Subscription { filter: filter.into(), retained }, ordered: true }
+    }
+
+    fn absorb(&mut self, other: &Self) {
+        self.subscription.filter = cover(&self.subscription.filter, &other.subscription.filter);
+        self.subscription.retained |= other.subscription.retained;
+        self.ordered |= other.ordered;
+    }
+}
+
+/// A broker may deliver a message once for each filter that it matches, so overlapping routes become one.
+pub(super) fn disjoint(wanted: impl Iterator<Item = Route>) -> Vec<Route> {
+    let mut routes: Vec<Route> = Vec::new();
+    for mut route in wanted {
+        // A widened filter may reach routes that neither of its parts did.
+        while let Some(index) =
+            routes.iter().position(|other| topic::overlap(&other.subscription.filter, &route.subscription.filter))
+        {
+            route.absorb(&routes.remove(index));
+        }
+        routes.push(route);
+    }
+    routes
+}
+
+/// The narrowest filter that matches all that two overlapping filters match.
+fn cover(one: &str, other: &str) -> String {
+    let (mut ones, mut others) = (one.split('/'), other.split('/'));
+    let mut levels = Vec::new();
+    while levels.last() != Some(&"#") {
+        levels.push(match (ones.next(), others.next()) {
+            (None, None) => break,
+            (None | Some("#"), _) | (_, None | Some("#")) => "#",
+            (Some(a), Some(b)) if a == b => a,
+            _ => "+",
+        });
+    }
+    levels.join("/")
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    #[test]
+    fn a_report_filter_that_overlaps_a_will_becomes_ordered() {
+        let wanted = [Route::shared("a/+/up"), Route::shared("b/+"), Route::ordered("a/x/+", true)];
+        assert_eq!(disjoint(wanted.into_iter()), [Route::shared("b/+"), Route::ordered("a/+/+", true)]);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn a_wanted_topic_matches_exactly_one_route(
+            filters in prop::collection::vec("[ab+$](/[ab+]?){0,3}(/#)?", 1..6),
+            topics in prop::collection::vec("[ab$](/[ab]?){0,4}", 30),
+        ) {
+            let routes = disjoint(filters.iter().map(|filter| Route::shared(filter)));
+            for name in &topics {
+                let wanted = filters.iter().any(|filter| topic::overlap(filter, name));
+                let copies = routes.iter().filter(|route| topic::overlap(&route.subscription.filter, name)).count();
+                prop_assert!(copies == 1 || (copies == 0 && !wanted), "{name} in {routes:?}");
+            }
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! The binary under test.
+
+use std::io::Write;
+use std::ops::Deref;
+use std::process::Command;
+
+use tempfile::NamedTempFile;
+
+use super::{Http, Port, Process};
+
+/// The binary, with none of the settings of whoever runs the tests.
+pub fn presenced(arguments: &[&str]) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_presenced"));
+    for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("PRESENCED_")) {
+        command.env_remove(name);
+    }
+    command.env_remove("NOTIFY_SOCKET").args(arguments);
+    command
+}
+
+/// How a daemon is to be started.
+#[derive(Default)]
+pub struct Launch {
+    arguments: Vec<String>,
+    variables: Vec<(String, String)>,
+    file: Option<NamedTempFile>,
+}
+
+impl Launch {
+    /// `name` is an environment name less the prefix, such as `HISTORY__REPORTS`. The last value holds.
+    pub fn set(self, name: &str, value: impl ToString) -> Self {
+        self.env(&format!("PRESENCED_{name}"), value)
+    }
+
+    pub fn timeout(self, default_timeout: &str) -> Self {
+        self.set("PRESENCE__DEFAULT_TIMEOUT", default_timeout)
+    }
+
+    pub fn env(mut self, name: &str, value: impl ToString) -> Self {
+        self.variables.push((name.to_owned(), value.to_string()));
+        self
+    }
+
+    /// Adds words after `serve`.
+    pub fn args(mut self, arguments: &[&str]) -> Self {
+        self.arguments.extend(arguments.iter().map(ToString::to_string));
+        self
+    }
+
+    /// Gives the daemon a config file with this text.
+    pub fn config(mut self, toml: &str) -> Self {
+        self.file.insert(NamedTempFile::new().unwrap()).write_all(toml.as_bytes()).unwrap();
+        self
+    }
+
+    /// Starts it and waits for `/readyz`.
+    #[track_caller]
+    pub fn start(self) -> Daemon {
+        let mut daemon = self.spawn();
+        daemon.until_ready();
+        daemon
+    }
+
+    /// Starts it and waits for nothing.
+    pub fn spawn(self) -> Daemon {
+        let port = Port::free();
+        let token = self.variables.iter().rfind(|(name, _)| name == "PRESENCED_HTTP__TOKEN");
+        let http = Http::new(format!("http://{}", port.address()));
+        let http = token.map_or(http.clone(), |(_, token)| http.with_token(token));
+        Daemon { process: self.run(&port), http, port, launch: self }
+    }
+
+    /// Expects the start to fail, and gives what the daemon said.
+    #[track_caller]
+    pub fn refusal(self) -> String {
+        let mut daemon = self.spawn();
+        assert!(!daemon.process.wait().success(), "the daemon ended without an error");
+        daemon.log()
+    }
+
+    fn run(&self, port: &Port) -> Process {
+        let mut command = presenced(&["serve"]);
+        if let Some(file) = &self.file {
+            command.arg("--config").arg(file.path());
+        }
+        command.env("PRESENCED_HTTP__LISTEN", port.address().to_string());
+        Process::spawn(command.args(&self.arguments).envs(self.variables.iter().cloned()))
+    }
+}
+
+/// A running `presenced serve`. It has the methods of [`Http`], and sends `HTTP__TOKEN` if that is set.
+pub struct Daemon {
+    pub process: Process,
+    pub http: Http,
+    pub port: Port,
+    launch: Launch,
+}
+
+impl Daemon {
+    pub fn at(redis_url: &str, mqtt_url: &str) -> Launch {
+        Launch::default().set("REDIS__URL", redis_url).set("MQTT__URL", mqtt_url)
+    }
+
+    #[track_caller]
+    pub fn until_ready(&mut self) {
+        self.process.until_up(|| self.http.is_ready());
+    }
+
+    /// `kill -9` unless it has ended, then the same start on the same port.
+    #[track_caller]
+    pub fn restart(&mut self) {
+        self.process.kill();
+        self.process = self.launch.run(&self.port);
+        self.until_ready();
+    }
+
+    pub fn log(&self) -> String {
+        self.process.log()
+    }
+}
+
+impl Deref for Daemon {
+    type Target = Http;
+
+    fn deref(&self) -> &Http {
+        &self.http
+    }
+}

@@ -2,6 +2,8 @@
 
 mod config;
 mod ingest;
+mod local;
 mod mqtt;
 mod presence;
 mod runtime;
+mod simulate;

@@ -77,14 +77,15 @@ fn connect(port: &Port) -> RedisResult<redis::Connection> {
 }
 
 fn launch(port: &Port, folder: &TempDir, options: &[String]) -> Process {
-    let mut command = Command::new(std::env::var_os("REDIS_SERVER").unwrap_or("redis-server".into()));
+    let installed = || which::which("redis-server").or(which::which("valkey-server")).unwrap_or("redis-server".into());
+    let mut command = Command::new(std::env::var_os("REDIS_SERVER").map_or_else(installed, Into::into));
     let has_file = options.first().is_some_and(|first| !first.starts_with("--"));
     let (file, options) = options.split_at(has_file.into());
     command.args(file).args(["--port", &port.to_string(), "--bind", "127.0.0.1", "--dir"]).arg(folder.path());
     if !has_file {
         command.args(["--save", "", "--notify-keyspace-events", "Ex"]);
     }
-    let mut process = Process::spawn(command.args(options).current_dir(&folder));
+    let mut process = Process::spawn(command.args(options).current_dir(folder));
     // Any answer but LOADING will do, since a test may have asked for a password or for TLS.
     process.until_up(|| match connect(port).and_then(|mut link| redis::cmd("PING").exec(&mut link)) {
         Ok(()) => true,

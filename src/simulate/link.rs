@@ -1,0 +1,86 @@
+//! Moves the fleet's traffic over one connection, no faster than the broker takes it.
+
+use std::time::Duration;
+
+use tokio::time::{Instant, MissedTickBehavior};
+
+use super::traffic::Traffic;
+use crate::mqtt::{Connection, Incoming, MqttError, Qos};
+
+const TICK: Duration = Duration::from_millis(10);
+const MAX_UNCONFIRMED: usize = 4000;
+/// QoS 0 has no acknowledgement. An UNSUBSCRIBE after this many messages stands in for one: the
+/// broker answers it only when it has read them.
+const RECEIPT_EVERY: usize = 1000;
+
+pub(super) struct Link {
+    pub connection: Connection,
+    qos: Qos,
+    unconfirmed: usize,
+    since_receipt: usize,
+}
+
+impl Link {
+    pub fn new(connection: Connection, qos: Qos) -> Self {
+        Self { connection, qos, unconfirmed: 0, since_receipt: 0 }
+    }
+
+    /// Returns when the run is over and the broker has confirmed what it will.
+    pub async fn carry(&mut self, traffic: &mut Traffic<'_>, start: Instant) -> Result<(), MqttError> {
+        let mut tick = tokio::time::interval(TICK);
+        tick.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        // The clock moves only at a tick, so that a tick's messages leave in one write.
+        let mut now = start.elapsed();
+        while !(traffic.is_over(now) && self.unconfirmed == self.since_receipt) {
+            tokio::select! {
+                _ = tick.tick() => now = start.elapsed(),
+                moved = self.connection.exchange() => moved?,
+            }
+            self.take_in(traffic, now)?;
+            self.send(traffic, now)?;
+        }
+        Ok(())
+    }
+
+    fn take_in(&mut self, traffic: &mut Traffic<'_>, now: Duration) -> Result<(), MqttError> {
+        while let Some(incoming) = self.connection.next()? {
+            match incoming {
+                Incoming::Message(message) => {
+                    traffic.answers.hear(&message, now, &mut traffic.tally);
+                    message.ack.map(|id| self.connection.ack(id)).transpose()?;
+                }
+                Incoming::Published { refusal: Some(reason), .. } => {
+                    return Err(MqttError::Refused { what: "a simulated device's message".into(), reason });
+                }
+                Incoming::Published { .. } => self.unconfirmed = self.unconfirmed.saturating_sub(1),
+                Incoming::Unsubscribed { .. } => self.unconfirmed = self.unconfirmed.saturating_sub(RECEIPT_EVERY),
+                Incoming::Subscribed { refusals } => {
+                    if let Some(reason) = refusals.into_iter().flatten().next() {
+                        tracing::warn!("the broker refused a subscription, so commands may go unanswered: {reason}");
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn send(&mut self, traffic: &mut Traffic<'_>, now: Duration) -> Result<(), MqttError> {
+        let window = match self.qos {
+            Qos::AtMostOnce => MAX_UNCONFIRMED,
+            Qos::AtLeastOnce => MAX_UNCONFIRMED.min(self.connection.window()),
+        };
+        traffic.drop_late_turns(now);
+        while self.unconfirmed < window
+            && let Some(message) = traffic.next(now)
+        {
+            self.connection.publish(&message.topic, message.payload, self.qos)?;
+            self.unconfirmed += 1;
+            self.since_receipt += usize::from(self.qos == Qos::AtMostOnce);
+            if self.since_receipt == RECEIPT_EVERY {
+                self.connection.unsubscribe(vec!["presenced-simulate/receipt".into()])?;
+                self.since_receipt = 0;
+            }
+        }
+        Ok(())
+    }
+}

@@ -23,7 +23,7 @@ pub fn load(file: Option<&Path>) -> anyhow::Result<Settings> {
     parse(&text.transpose()?.unwrap_or_default(), variables)
 }
 
-fn parse(text: &str, variables: impl Iterator<Item = (String, String)>) -> anyhow::Result<Settings> {
+pub(super) fn parse(text: &str, variables: impl Iterator<Item = (String, String)>) -> anyhow::Result<Settings> {
     let variables = variables.filter(|(name, _)| !CLIENT_VARIABLES.contains(&name.as_str())).collect();
     let environment =
         Environment::with_prefix("PRESENCED").prefix_separator("_").separator("__").source(Some(variables));

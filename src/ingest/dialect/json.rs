@@ -24,6 +24,13 @@ impl<'a> Json<'a> {
         self.0.deserialize_map(Member(name)).ok().flatten()
     }
 
+    /// Follows names and array positions with dots between them.
+    pub fn at(self, path: &str) -> Option<Self> {
+        path.split('.').try_fold(self, |value, step| {
+            value.get(step).or_else(|| step.parse().ok().and_then(|index: usize| value.items().get(index).copied()))
+        })
+    }
+
     /// An array's items, and none for any other value.
     pub fn items(self) -> Vec<Self> {
         Vec::deserialize(self.0).unwrap_or_default()

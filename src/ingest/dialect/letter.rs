@@ -6,9 +6,11 @@
 use std::borrow::Cow;
 
 use bytes::Bytes;
+use compact_str::CompactString;
 
 use super::Heard;
 use super::json::Json;
+use super::link::link;
 use crate::mqtt::Message;
 use crate::presence::{Evidence, InvalidKey, Key, Signal};
 
@@ -33,6 +35,11 @@ impl<'a> Letter<'a> {
 
     pub fn text(&self) -> Option<Cow<'a, str>> {
         self.bytes().map(String::from_utf8_lossy)
+    }
+
+    /// An empty payload is how a retained message is deleted, by anyone.
+    pub fn is_empty(&self) -> bool {
+        self.message.payload.is_empty()
     }
 
     pub fn key(&mut self, text: &str) -> Option<Key> {
@@ -60,6 +67,20 @@ impl<'a> Letter<'a> {
         self.push(sender, Some(self.message.payload.clone()));
     }
 
+    /// The sender says that it has connected, and has no name for the connection.
+    pub fn birth(&mut self, sender: Signal, trust_retained: bool) {
+        self.birth_of(link(&["birth"]), sender, trust_retained);
+    }
+
+    pub fn birth_of(&mut self, link: CompactString, sender: Signal, trust_retained: bool) {
+        let trusted = self.message.retained && trust_retained;
+        self.tell(sender, if trusted { Evidence::RetainedBirth { link } } else { Evidence::Birth { link } });
+    }
+
+    pub fn will(&mut self, sender: Signal) {
+        self.tell(sender, Evidence::Disconnect { link: link(&[]) });
+    }
+
     pub fn tell(&mut self, sender: Signal, evidence: Evidence) {
         self.push(Signal { evidence, ..sender }, None);
     }
@@ -69,4 +90,9 @@ impl<'a> Letter<'a> {
             self.heard.push(Heard { signal, payload });
         }
     }
+}
+
+/// Whether a payload is this word, in any case and whatever line ending or NUL follows it.
+pub fn says(text: &str, word: &str) -> bool {
+    text.trim_matches(|c: char| c.is_whitespace() || c == '\0').eq_ignore_ascii_case(word.trim())
 }

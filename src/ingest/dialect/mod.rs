@@ -3,20 +3,34 @@
 //! No two routes overlap, one dialect at most reads a message, and nothing that the daemon itself
 //! publishes counts as evidence.
 
+mod echo;
+mod emqx;
+mod homie;
 mod json;
 mod letter;
+mod link;
+mod mosquitto;
+mod own;
+mod pattern;
 mod routes;
 mod sagoo;
+mod sparkplug;
+mod tasmota;
 #[cfg(test)]
 mod testing;
+mod zigbee2mqtt;
 
+use anyhow::anyhow;
 use bytes::Bytes;
 
-use crate::config::{IngestSettings, Preset};
-use crate::mqtt::{Message, topic};
+use crate::config::{ConnectionSource, IngestSettings, Preset};
+use crate::mqtt::Message;
 use crate::presence::{InvalidKey, Signal};
 use letter::Letter;
 pub use routes::Route;
+
+/// The product of a device whose message names none.
+const DEFAULT_PRODUCT: &str = "default";
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Heard {
@@ -46,18 +60,33 @@ trait Dialect: Send + Sync {
 }
 
 pub struct Router {
+    /// In the order in which they are asked.
     dialects: Vec<Box<dyn Dialect>>,
     routes: Vec<Route>,
+    /// How the watermark topics of our group start.
+    watermarks: String,
 }
 
 impl Router {
-    pub fn new(settings: &IngestSettings, _group: &str) -> anyhow::Result<Self> {
-        let mut dialects: Vec<Box<dyn Dialect>> = Vec::new();
-        if settings.presets.contains(&Preset::Sagoo) {
-            dialects.push(Box::new(sagoo::Sagoo));
+    pub fn new(settings: &IngestSettings, group: &str) -> anyhow::Result<Self> {
+        let watermarks = format!("{group}/watermark/");
+        let mut dialects: Vec<_> = settings.connections.iter().copied().map(connection_source).collect();
+        let mut plain: Vec<Box<dyn Dialect>> = Vec::new();
+        for (index, topic) in settings.topics.iter().enumerate() {
+            let own = own::Own::new(topic, &settings.topics[..index])
+                .and_then(|own| echo::check(&own, &watermarks).map(|()| own))
+                .map_err(|fix| anyhow!("ingest.topics[{index}] ({:?}): {fix}", topic.pattern))?;
+            // A broad pattern must not take a will for a report, so those without one are asked last.
+            if own.tracks_connections() { &mut dialects } else { &mut plain }.push(Box::new(own));
         }
+        for &name in &settings.presets {
+            let dialect = preset(name, settings.trust_retained.contains(&name));
+            echo::check(&*dialect, &watermarks).map_err(|fix| anyhow!("ingest.presets: {fix}"))?;
+            dialects.push(dialect);
+        }
+        dialects.append(&mut plain);
         let routes = routes::disjoint(dialects.iter().flat_map(|dialect| dialect.routes()));
-        Ok(Self { dialects, routes })
+        Ok(Self { dialects, routes, watermarks })
     }
 
     pub fn routes(&self) -> Vec<Route> {
@@ -66,17 +95,41 @@ impl Router {
 
     /// Appends what the message says to `heard`.
     pub fn read(&self, message: &Message, heard: &mut Vec<Heard>) -> Reading {
-        let Ok(name) = str::from_utf8(&message.topic) else {
+        let Some(name) = str::from_utf8(&message.topic).ok().filter(|name| !name.starts_with(&self.watermarks)) else {
             return Reading { ordered: false, invalid: None };
         };
         let mut letter = Letter::new(name, message, heard);
-        self.dialects.iter().find_map(|dialect| dialect.read(&mut letter));
-        let ordered = self.routes.iter().any(|route| route.ordered && topic::overlap(&route.subscription.filter, name));
-        Reading { ordered, invalid: letter.invalid }
+        let mut invalid = None;
+        for dialect in &self.dialects {
+            if dialect.read(&mut letter).is_some() {
+                invalid = letter.invalid;
+                break;
+            }
+            invalid = invalid.or(letter.invalid.take());
+        }
+        let ordered = self.routes.iter().any(|route| route.ordered && route.matches(name));
+        Reading { ordered, invalid }
     }
 
     /// Whether a message on this topic can count as evidence.
     pub fn hears(&self, topic: &str) -> bool {
         self.dialects.iter().any(|dialect| dialect.hears(topic))
+    }
+}
+
+fn preset(name: Preset, trust_retained: bool) -> Box<dyn Dialect> {
+    match name {
+        Preset::Sagoo => Box::new(sagoo::Sagoo),
+        Preset::Tasmota => Box::new(tasmota::Tasmota { trust_retained }),
+        Preset::Zigbee2mqtt => Box::new(zigbee2mqtt::Zigbee2mqtt { trust_retained }),
+        Preset::Homie => Box::new(homie::Homie { trust_retained }),
+        Preset::Sparkplug => Box::new(sparkplug::Sparkplug { trust_retained }),
+    }
+}
+
+fn connection_source(name: ConnectionSource) -> Box<dyn Dialect> {
+    match name {
+        ConnectionSource::Emqx => Box::new(emqx::Emqx),
+        ConnectionSource::Mosquitto => Box::new(mosquitto::Mosquitto),
     }
 }

@@ -18,6 +18,12 @@ impl Route {
         Self { subscription: Subscription { filter: filter.into(), retained }, ordered: true }
     }
 
+    pub(super) fn matches(&self, name: &str) -> bool {
+        let filter = &self.subscription.filter;
+        // Every report is tried against every ordered route, and most differ in the first byte.
+        (filter.starts_with(['+', '#']) || filter.bytes().next() == name.bytes().next()) && topic::overlap(filter, name)
+    }
+
     fn absorb(&mut self, other: &Self) {
         self.subscription.filter = cover(&self.subscription.filter, &other.subscription.filter);
         self.subscription.retained |= other.subscription.retained;
@@ -79,7 +85,7 @@ mod tests {
             let routes = disjoint(filters.iter().map(|filter| Route::shared(filter)));
             for name in &topics {
                 let wanted = filters.iter().any(|filter| topic::overlap(filter, name));
-                let copies = routes.iter().filter(|route| topic::overlap(&route.subscription.filter, name)).count();
+                let copies = routes.iter().filter(|route| route.matches(name)).count();
                 prop_assert!(copies == 1 || (copies == 0 && !wanted), "{name} in {routes:?}");
             }
         }

@@ -1,6 +1,7 @@
 //! The topics of SagooIoT. Any message on an uplink is a sign of life, whatever its payload.
 
 use super::json::Json;
+use super::pattern::first_level;
 use super::{Dialect, Letter, Route};
 use crate::presence::{BATCH_ID_PREFIX, Evidence, Note, Signal};
 
@@ -83,19 +84,13 @@ fn ota_uplink(topic: &str) -> Option<(&str, &str, Uplink)> {
     }
 }
 
-/// Levels are short, so a plain scan beats the searcher behind `split_once`.
-fn first_level(topic: &str) -> Option<(&str, &str)> {
-    let end = topic.bytes().position(|byte| byte == b'/')?;
-    Some((&topic[..end], &topic[end + 1..]))
-}
-
 fn is_named(text: &str, before: &str, after: &str) -> bool {
     text.strip_prefix(before).and_then(|rest| rest.strip_suffix(after)).is_some_and(|name| !name.contains('/'))
 }
 
 fn children(letter: &mut Letter<'_>, gateway: &Signal) -> Option<()> {
     let text = letter.text()?;
-    for entry in Json::parse(&text)?.get("params")?.get("subDevices")?.items() {
+    for entry in Json::parse(&text)?.at("params.subDevices")?.items() {
         child(letter, gateway, entry);
     }
     Some(())
@@ -141,4 +136,80 @@ fn module(params: Json<'_>) -> String {
 fn text(object: Json<'_>, name: &str) -> Option<String> {
     let text = object.get(name)?.text()?;
     (1..=MAX_TEXT_BYTES).rev().find_map(|end| text.get(..end)).map(String::from)
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::ingest::dialect::testing::router;
+    use crate::presence::InvalidKey;
+
+    const PACK: &str = "/sys/p/d/thing/event/property/pack/post";
+
+    #[test]
+    fn any_payload_on_an_uplink_is_a_sign_of_life_unless_retained() {
+        let router = router("");
+        let deep = "[".repeat(100_000);
+        for filter in super::FILTERS {
+            let topic = filter.replacen('+', "p", 1).replacen('+', "d", 1).replace('+', "x_reply");
+            for payload in [&b""[..], b"\xff\0", b"{\"params\":", deep.as_bytes()] {
+                assert_eq!(router.say(&topic, payload), ["p/d report"], "{topic}");
+            }
+            assert!(router.replay(&topic, r#"{"id":"batch-1"}"#).is_empty());
+            assert!(!router.is_ordered(&topic));
+        }
+        assert_eq!(router.invalid("/sys/p//thing/config/get", ""), Some(InvalidKey::Empty));
+    }
+
+    #[test]
+    fn downlinks_are_not_heard() {
+        let router = router("");
+        for rest in ["service/reboot", "service/property/set", "event/a/post_reply", "config/push", "config/get_reply"]
+        {
+            assert!(!router.hears(&format!("/sys/p/d/thing/{rest}")), "{rest}");
+        }
+        assert!(!router.hears("/ota/device/upgrade/p/d") && !router.hears("sys/p/d/thing/event/a/post"));
+    }
+
+    #[test]
+    fn a_bad_child_does_not_spoil_its_siblings() {
+        let pack = b"{\"params\":{\"subDevices\":[
+            {\"identity\":{\"productKey\":\"q\",\"deviceKey\":\"x\"},\"properties\":{\"t\":21.50}},
+            7, {\"identity\":null}, {\"identity\":{\"deviceKey\":\"\xff\"}}, {\"identity\":{\"deviceKey\":\"d\"}},
+            {\"identity\":{\"deviceKey\":\"a/b\"}}, {\"identity\":{\"deviceKey\":42},\"events\":\"\xff\"}]}}\0";
+        let router = router("");
+        assert_eq!(router.say(PACK, pack), ["p/d report", "q/x via d report", "p/42 via d report"]);
+        let (heard, reading) = router.deliver(PACK, pack, false);
+        assert_eq!(heard[1].payload.as_ref().unwrap(), r#"{"params":{"t":21.50}}"#);
+        assert_eq!(reading.invalid, Some(InvalidKey::Forbidden('/')));
+    }
+
+    #[test]
+    fn a_pack_over_4_mib_speaks_for_the_gateway_alone() {
+        let mut pack = br#"{"params":{"subDevices":[{"identity":{"deviceKey":"x"}}]}}"#.to_vec();
+        pack.resize(4 << 20, b' ');
+        assert_eq!(router("").say(PACK, &pack).len(), 2);
+        pack.push(b' ');
+        assert_eq!(router("").say(PACK, &pack), ["p/d report"]);
+    }
+
+    #[test]
+    fn a_note_follows_its_report() {
+        let router = router("");
+        let notes = |topic, payload: &str| router.say(topic, payload)[1..].concat();
+        assert_eq!(
+            notes("/ota/device/inform/p/d", r#"{"params":{"version":1.10}}"#),
+            r#"p/d Version { module: "default", version: "1.10" }"#
+        );
+        let progress = format!(r#"{{"params":{{"step":"-2","module":"mcu","desc":"{}"}}}}"#, "电".repeat(99));
+        assert_eq!(
+            notes("/ota/device/progress/p/d", &progress),
+            format!(r#"p/d Progress {{ module: "mcu", step: -2, desc: "{}" }}"#, "电".repeat(85))
+        );
+        let reply = "/sys/p/d/thing/service/reboot_reply";
+        assert_eq!(
+            notes(reply, r#"{"id":"batch-1","code":"200","message":null}"#),
+            r#"p/d Reply { id: "batch-1", code: 200, message: "" }"#
+        );
+        assert_eq!(notes(reply, r#"{"id":"17","code":200}"#), "");
+    }
 }

@@ -1,1 +1,68 @@
-//! Helpers for the tests of the dialects.
+//! Drives a router from TOML, and words what it hears as `product/device [via gateway] evidence`.
+
+use bytes::Bytes;
+use config::{Config, File, FileFormat};
+
+use super::{Heard, Reading, Router};
+use crate::config::IngestSettings;
+use crate::mqtt::Message;
+use crate::presence::{Evidence, InvalidKey};
+
+pub fn settings(section: &str) -> IngestSettings {
+    Config::builder().add_source(File::from_str(section, FileFormat::Toml)).build().unwrap().try_deserialize().unwrap()
+}
+
+pub fn router(section: &str) -> Router {
+    Router::new(&settings(section), "presenced").unwrap()
+}
+
+pub fn refusal(section: &str) -> String {
+    Router::new(&settings(section), "presenced").err().expect(section).to_string()
+}
+
+impl Router {
+    /// Also checks that whatever is heard would have been delivered, and only once.
+    pub(super) fn deliver(&self, topic: &str, payload: impl AsRef<[u8]>, retained: bool) -> (Vec<Heard>, Reading) {
+        let payload = Bytes::copy_from_slice(payload.as_ref());
+        let message = Message { topic: topic.to_owned().into(), payload, retained, ack: None };
+        let mut heard = Vec::new();
+        let reading = self.read(&message, &mut heard);
+        for Heard { signal, payload } in &heard {
+            assert!(self.hears(topic));
+            assert_eq!(self.routes.iter().filter(|route| route.matches(topic)).count(), 1, "{topic}");
+            assert_eq!(payload.is_some(), signal.evidence == Evidence::Report);
+            assert!(reading.ordered || matches!(signal.evidence, Evidence::Report | Evidence::Note(_)));
+        }
+        (heard, reading)
+    }
+
+    pub(super) fn say(&self, topic: &str, payload: impl AsRef<[u8]>) -> Vec<String> {
+        self.deliver(topic, payload, false).0.iter().map(word).collect()
+    }
+
+    pub(super) fn replay(&self, topic: &str, payload: &str) -> Vec<String> {
+        self.deliver(topic, payload, true).0.iter().map(word).collect()
+    }
+
+    pub(super) fn invalid(&self, topic: &str, payload: impl AsRef<[u8]>) -> Option<InvalidKey> {
+        self.deliver(topic, payload, false).1.invalid
+    }
+
+    pub(super) fn is_ordered(&self, topic: &str) -> bool {
+        self.deliver(topic, "", false).1.ordered
+    }
+}
+
+fn word(Heard { signal, .. }: &Heard) -> String {
+    let via = signal.via.as_ref().map(|gateway| format!(" via {gateway}")).unwrap_or_default();
+    let evidence = match &signal.evidence {
+        Evidence::Report => "report".into(),
+        Evidence::Connect { link } => format!("connect {link}"),
+        Evidence::Birth { link } => format!("birth {link}"),
+        Evidence::RetainedBirth { link } => format!("retained {link}"),
+        Evidence::Disconnect { link } => format!("disconnect {link}"),
+        Evidence::Note(note) => format!("{note:?}"),
+        other => panic!("no message says {other:?}"),
+    };
+    format!("{}/{}{via} {}", signal.product, signal.device, evidence.trim_end())
+}

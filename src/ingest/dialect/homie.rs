@@ -1,0 +1,81 @@
+//! Homie 4 and 5: `$state` tells of the connection, and a property's value is a report.
+
+use super::letter::says;
+use super::pattern::first_level;
+use super::{Dialect, Letter, Route};
+
+const STATE: &str = "$state";
+
+pub struct Homie {
+    pub trust_retained: bool,
+}
+
+impl Dialect for Homie {
+    fn routes(&self) -> Vec<Route> {
+        vec![
+            Route::ordered("homie/+/$state", self.trust_retained),
+            Route::ordered("homie/5/+/$state", self.trust_retained),
+            Route::shared("homie/+/+/+"),
+            Route::shared("homie/5/+/+/+"),
+        ]
+    }
+
+    fn hears(&self, topic: &str) -> bool {
+        subject(topic).is_some()
+    }
+
+    fn read(&self, letter: &mut Letter<'_>) -> Option<()> {
+        let (device, rest) = subject(letter.topic)?;
+        let sender = letter.sender(device, "homie")?;
+        if rest == STATE {
+            let text = letter.text().unwrap_or_default();
+            let is = |state| says(&text, state);
+            if is("init") || is("ready") || is("alert") {
+                letter.birth(sender, self.trust_retained);
+            } else if is("disconnected") || is("lost") {
+                letter.will(sender);
+            } else if is("sleeping") {
+                // It works as designed and means to return. Each nap would otherwise be an outage.
+                letter.report(sender);
+            }
+        } else if !letter.is_empty() {
+            letter.report(sender);
+        }
+        Some(())
+    }
+}
+
+/// The device and what follows it: `$state` or `{node}/{property}`. Commands are one level deeper.
+fn subject(topic: &str) -> Option<(&str, &str)> {
+    let rest = topic.strip_prefix("homie/")?;
+    let (device, rest) = first_level(rest.strip_prefix("5/").filter(|rest| *rest != STATE).unwrap_or(rest))?;
+    let is_broadcast = device.starts_with('$');
+    (!is_broadcast && (rest == STATE || rest.split('/').count() == 2)).then_some((device, rest))
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::ingest::dialect::testing::router;
+
+    #[test]
+    fn both_versions_share_their_states() {
+        let router = router("presets = ['homie']");
+        for device in ["homie/d", "homie/5/d"] {
+            for (state, heard) in [
+                ("init", "birth birth;"),
+                ("ready", "birth birth;"),
+                ("alert", "birth birth;"),
+                ("sleeping", "report"),
+                ("disconnected", "disconnect"),
+                ("lost", "disconnect"),
+            ] {
+                assert_eq!(router.say(&format!("{device}/$state"), state), [format!("homie/d {heard}")]);
+            }
+            assert_eq!(router.say(&format!("{device}/engine/speed"), "7"), ["homie/d report"]);
+            assert!(!router.hears(&format!("{device}/engine/speed/set")));
+            assert!(router.say(&format!("{device}/engine/speed"), "").is_empty());
+            assert!(router.say(&format!("{device}/$state"), "").is_empty());
+        }
+        assert!(!router.hears("homie/$broadcast/a/b") && !router.hears("homie/5/$broadcast/a/b"));
+    }
+}

@@ -1,9 +1,43 @@
-//! presenced knows which IoT devices are online.
+//! presenced knows which IoT devices are online, and tells whatever depends on that when it changes.
+//!
+//! A module imports only from those listed above it.
+//!
+//! | Module | Owns |
+//! | --- | --- |
+//! | `presence` | Keys, signals, records and events, as plain types |
+//! | `config` | Settings |
+//! | `runtime` | Supervision, retries, logs, metrics and TLS |
+//! | `store` | Redis and its scripts |
+//! | `mqtt` | Connections to the broker |
+//! | `hearing` | The watermark, and the daemons that share a fleet |
+//! | `leases` | Which partitions this daemon works on |
+//! | `ingest` | From messages to signals in Redis |
+//! | `fleet` | The index, the caches, the registry and snapshots |
+//! | `dispatch` | Feeding the log to hooks |
+//! | `expiry` | Taking silent devices offline |
+//! | `hooks` | What happens when a device changes |
+//! | `api` | HTTP |
+//! | `daemon` | Starting and stopping all of the above |
+//! | `local` | A private Redis and broker, as child processes |
+//! | `simulate` | A fleet of made-up devices |
+//! | `cli` | The command line |
 
+mod api;
+mod cli;
 mod config;
+mod daemon;
+mod dispatch;
+mod expiry;
+mod fleet;
+mod hearing;
+mod hooks;
 mod ingest;
+mod leases;
 mod local;
 mod mqtt;
 mod presence;
 mod runtime;
 mod simulate;
+mod store;
+
+pub use cli::main;

@@ -137,6 +137,10 @@ impl HttpSettings {
             self.listen
         );
         ensure!(
+            self.read_token.is_none() || self.token.is_some(),
+            "http.read_token is set while anyone may write; set http.token too"
+        );
+        ensure!(
             self.read_token.is_none() || self.read_token != self.token,
             "http.read_token is the same as http.token, so it could write; give it another value"
         );

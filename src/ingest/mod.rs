@@ -1,1 +1,19 @@
+//! From MQTT messages to signals in Redis.
+//!
+//! The listener reads the broker and never waits for Redis; the committer writes to Redis and never
+//! waits for the broker. Between them, the queue merges what one device says twice. A QoS 1 message
+//! is acknowledged, and the watermark moves, only after everything before it is committed.
+
+mod batch;
+mod committer;
 mod dialect;
+mod listener;
+mod probes;
+mod queue;
+mod reader;
+
+pub use committer::Committer;
+pub use dialect::Router;
+pub use listener::Listener;
+pub use queue::Queue;
+pub use reader::Reader;

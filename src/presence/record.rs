@@ -181,6 +181,32 @@ pub struct Details {
     pub tags: Vec<CompactString>,
 }
 
+impl Details {
+    const MAX_NAME: usize = 256;
+    const MAX_TAGS: usize = 64;
+    const MAX_TAG: usize = 128;
+
+    /// Drops a blank name and repeated tags. An error starts with the field at fault.
+    pub fn new(name: Option<String>, given: Vec<String>) -> Result<Self, String> {
+        if name.as_ref().is_some_and(|name| name.chars().count() > Self::MAX_NAME) {
+            return Err(format!("name: use at most {} characters", Self::MAX_NAME));
+        }
+        if given.len() > Self::MAX_TAGS {
+            return Err(format!("tags: a device has at most {} tags", Self::MAX_TAGS));
+        }
+        let mut tags = Vec::new();
+        for tag in given.into_iter().map(CompactString::from) {
+            if !(1..=Self::MAX_TAG).contains(&tag.chars().count()) || tag.contains(char::is_control) {
+                return Err(format!("tags: a tag has 1 to {} characters, and no control characters", Self::MAX_TAG));
+            }
+            if !tags.contains(&tag) {
+                tags.push(tag);
+            }
+        }
+        Ok(Self { name: name.filter(|name| !name.is_empty()), tags })
+    }
+}
+
 /// A device's entry in the registry. Writing one replaces the entry as a whole.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Registration {

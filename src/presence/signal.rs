@@ -1,5 +1,6 @@
 //! What the world tells us about a device. The store decides what a signal changes.
 
+use bytes::Bytes;
 use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 
@@ -18,7 +19,7 @@ pub struct Signal {
     pub evidence: Evidence,
 }
 
-/// A `link` names one connection, such as `emqx:node1:1700000000123;`, and holds no control
+/// A `link` names one connection, such as `emqx;node1;1700000000123;`, and holds no control
 /// character.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Evidence {
@@ -84,4 +85,13 @@ impl Signal {
     pub fn is_plain_report(&self) -> bool {
         self.via.is_none() && matches!(self.evidence, Evidence::Report)
     }
+}
+
+/// The body of a report as it arrived, on its way to the device's history.
+#[derive(Debug, Clone)]
+pub struct Payload {
+    pub device: Key,
+    pub at: Millis,
+    pub topic: Bytes,
+    pub body: Bytes,
 }

@@ -1,8 +1,10 @@
 //! TLS configurations from PEM files.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::{Context, ensure};
+use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
@@ -14,7 +16,8 @@ pub fn client(ca: Option<&Path>, cert: Option<&Path>, key: Option<&Path>) -> any
         Some(ca) => certificates(ca)?,
         None => rustls_native_certs::load_native_certs().certs,
     });
-    let builder = ClientConfig::builder().with_root_certificates(roots);
+    let builder = ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
+    let builder = builder.with_root_certificates(roots);
     Ok(match cert.zip(key) {
         Some((cert, key)) => builder.with_client_auth_cert(certificates(cert)?, private_key(key)?)?,
         None => builder.with_no_client_auth(),
@@ -22,7 +25,12 @@ pub fn client(ca: Option<&Path>, cert: Option<&Path>, key: Option<&Path>) -> any
 }
 
 pub fn server(cert: &Path, key: &Path) -> anyhow::Result<ServerConfig> {
-    Ok(ServerConfig::builder().with_no_client_auth().with_single_cert(certificates(cert)?, private_key(key)?)?)
+    let builder = ServerConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
+    Ok(builder.with_no_client_auth().with_single_cert(certificates(cert)?, private_key(key)?)?)
+}
+
+fn provider() -> Arc<CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
 }
 
 fn certificates(file: &Path) -> anyhow::Result<Vec<CertificateDer<'static>>> {

@@ -1,0 +1,125 @@
+//! The event stream, and the limit on answers that stay open.
+
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::IntoResponse;
+use axum::response::sse::{Event as Frame, KeepAlive, Sse};
+use futures::{Stream, StreamExt, stream};
+use serde::Serialize;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use utoipa::ToSchema;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use super::problem::Problem;
+use super::{App, Closing};
+use crate::fleet::FeedItem;
+use crate::presence::{Event, EventId, EventKind, Key, Millis, Reason};
+use crate::runtime::{Counter, Metrics};
+
+const MAX_STREAMS: usize = 256;
+
+pub fn routes() -> OpenApiRouter<App> {
+    OpenApiRouter::new().routes(routes!(stream_events))
+}
+
+pub struct Streams {
+    places: Arc<Semaphore>,
+    closing: Closing,
+    refused: Counter,
+    cut_off: Counter,
+}
+
+impl Streams {
+    pub fn new(closing: Closing, metrics: &Metrics) -> Self {
+        Self {
+            places: Arc::new(Semaphore::new(MAX_STREAMS)),
+            refused: metrics.counter("streams_refused", "Streams refused because too many were open"),
+            cut_off: metrics.counter("streams_cut_off", "Event streams ended because their reader was too slow"),
+            closing,
+        }
+    }
+
+    /// To be held for as long as the answer is open.
+    pub(super) fn place(&self) -> Result<OwnedSemaphorePermit, Problem> {
+        self.places.clone().try_acquire_owned().map_err(|_| {
+            self.refused.inc();
+            Problem::new(StatusCode::TOO_MANY_REQUESTS, format!("at most {MAX_STREAMS} streams can be open at once"))
+        })
+    }
+
+    /// Server-sent events that hold a place, and end when the daemon stops.
+    pub(super) fn serve<S>(&self, frames: S) -> Result<impl IntoResponse + use<S>, Problem>
+    where
+        S: Stream<Item = Frame> + Send + 'static,
+    {
+        let place = self.place()?;
+        // The comment gets the headers through proxies that wait for a body.
+        let frames = stream::iter([Frame::default().comment("open")]).chain(frames).map(move |frame| {
+            let _held = &place;
+            Ok::<_, std::convert::Infallible>(frame)
+        });
+        Ok(Sse::new(frames.take_until(self.closing.clone().cancelled_owned())).keep_alive(KeepAlive::default()))
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+#[schema(as = Event)]
+struct EventView<'a> {
+    #[schema(value_type = String)]
+    id: EventId,
+    #[serde(rename = "type")]
+    kind: EventKind,
+    device_key: &'a Key,
+    product_key: &'a Key,
+    seq: u64,
+    at: Millis,
+    reason: Reason,
+}
+
+/// Follow events as they happen
+///
+/// Server-sent events. With `Last-Event-ID` the stream resumes after that event. A named event `gap` says that
+/// some events are no longer kept; `overflow` says that the reader was too slow and must reconnect.
+#[utoipa::path(get, path = "/events", tag = "events", params(("Last-Event-ID" = Option<String>, Header)),
+    responses((status = OK, body = EventView, content_type = "text/event-stream")))]
+async fn stream_events(State(app): State<App>, headers: HeaderMap) -> Result<impl IntoResponse, Problem> {
+    let last =
+        headers.get("last-event-id").filter(|id| !id.is_empty()).map(|id| id.to_str().unwrap_or_default().parse());
+    let last = last.transpose().map_err(|cause| Problem::invalid(format!("Last-Event-ID: {cause}")))?;
+    let items = stream::unfold(app.feed.read(last).await?, async |mut reader| {
+        // An error ends the stream, and the client resumes from its last id.
+        let items = reader.next().await.ok().filter(|items| !items.is_empty())?;
+        Some((stream::iter(items), reader))
+    });
+    let cut_off = app.streams.cut_off.clone();
+    app.streams.serve(items.flatten().flat_map(move |item| {
+        let notice = |name: &str, detail: &str| {
+            vec![Frame::default().event(name).data(serde_json::json!({ "type": name, "detail": detail }).to_string())]
+        };
+        stream::iter(match item {
+            FeedItem::Events(events) => events.iter().filter_map(frame).collect(),
+            FeedItem::Gap => notice("gap", "some events are no longer kept; read the current statuses again"),
+            FeedItem::Overflow => {
+                cut_off.inc();
+                notice("overflow", "this stream was read too slowly; reconnect with Last-Event-ID")
+            }
+        })
+    }))
+}
+
+fn frame(event: &Event) -> Option<Frame> {
+    let view = EventView {
+        id: event.id,
+        kind: event.kind,
+        device_key: &event.device,
+        product_key: &event.record.product,
+        seq: event.record.seq,
+        at: event.at(),
+        reason: event.reason,
+    };
+    Frame::default().id(event.id.to_string()).json_data(view).ok()
+}

@@ -1,0 +1,81 @@
+//! Waits for Redis, opens the stored data, and says what is amiss with the server's settings.
+
+use std::sync::OnceLock;
+
+use super::{Parts, wiring};
+use crate::hearing::{Ear, Membership};
+use crate::ingest::Listener;
+use crate::runtime::Retry;
+use crate::store::{ServerFacts, Store, StoreError, StoreResult};
+
+pub struct Opened {
+    pub store: Store,
+    pub membership: Membership,
+    /// False where Redis is known not to send expiry events.
+    pub announces_expiry: bool,
+}
+
+pub async fn open(parts: &Parts, ear: &Ear) -> anyhow::Result<Opened> {
+    let (mut retry, store) = (Retry::new("open Redis"), OnceLock::new());
+    loop {
+        match attempt(parts, &store).await {
+            Ok(opened) => return Ok(opened),
+            Err(error @ StoreError::Incompatible(_)) => return Err(error.into()),
+            Err(error) => {
+                ear.set_deaf(error.to_string());
+                tokio::time::sleep(retry.delay_after(error)).await;
+            }
+        }
+    }
+}
+
+async fn attempt(parts: &Parts, store: &OnceLock<(Store, Membership)>) -> StoreResult<Opened> {
+    let Parts { settings, metrics, redis, router, .. } = parts;
+    redis.connect().await?;
+    let partitions = redis.stamp(settings.redis.partitions).await?;
+    let (store, membership) = store.get_or_init(|| {
+        if partitions != settings.redis.partitions {
+            tracing::warn!(partitions, "redis.partitions counts only at the first start; using the stored number");
+        }
+        let store = Store::new(redis.clone(), partitions, settings, wiring::hooks(settings), metrics);
+        let filters = Listener::subscriptions(router, settings).into_iter().map(|one| one.filter).collect();
+        (store.clone(), Membership::new(store, settings, filters))
+    });
+    membership.claim().await?;
+    store.prepare().await?;
+
+    let facts = match redis.facts().await {
+        Err(StoreError::Refused(cause)) => {
+            tracing::warn!(
+                "cannot check Redis ({cause}); set notify-keyspace-events Ex and maxmemory-policy noeviction"
+            );
+            Vec::new()
+        }
+        facts => facts?,
+    };
+    facts.iter().for_each(advise);
+    let announces_expiry = facts.iter().all(|server| server.announces_expiry() != Some(false));
+    Ok(Opened { store: store.clone(), membership: membership.clone(), announces_expiry })
+}
+
+fn advise(facts: &ServerFacts) {
+    let server = &facts.address;
+    match facts.announces_expiry() {
+        Some(true) => {}
+        Some(false) => tracing::warn!(
+            server,
+            "Redis sends no expiry events, so the sweep works alone; set notify-keyspace-events Ex"
+        ),
+        None => tracing::warn!(
+            server,
+            "CONFIG is denied, so expiry events cannot be checked; set notify-keyspace-events Ex, or the sweep works alone"
+        ),
+    }
+    if let Some(policy) = facts.eviction_policy() {
+        tracing::error!(
+            server,
+            policy,
+            "a full Redis would evict keys and so call live devices offline; set maxmemory-policy noeviction"
+        );
+    }
+}

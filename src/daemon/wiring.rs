@@ -1,0 +1,116 @@
+//! Builds every part that needs Redis, and hands each task its inputs.
+
+use tokio::sync::mpsc;
+use tokio::time::Instant;
+
+use super::Parts;
+use super::startup::Opened;
+use crate::api::{Server, Services, Streams};
+use crate::config::Settings;
+use crate::dispatch::{Dispatcher, Hook, Trimmer};
+use crate::expiry::{GatewayFollower, Subscriber, Sweep};
+use crate::fleet::{Feed, Fleet, Follower};
+use crate::hearing::{Ear, Heartbeat, Membership, evict_deaf_peers};
+use crate::hooks::Northbound;
+use crate::ingest::{Committer, Listener, Queue, Reader};
+use crate::leases::Leases;
+use crate::mqtt::Publisher;
+use crate::presence::Payload;
+use crate::runtime::{Stage, Supervisor};
+use crate::store::Store;
+
+/// Batches of payloads that may wait for history to be written.
+const WAITING_PAYLOAD_BATCHES: usize = 64;
+
+/// The hooks that the log is kept for. Each is started by [`Wiring::hook`].
+pub fn hooks(_settings: &Settings) -> Vec<&'static str> {
+    vec![Northbound::NAME, GatewayFollower::NAME]
+}
+
+struct Wiring<'a> {
+    parts: &'a Parts,
+    supervisor: &'a mut Supervisor,
+    store: Store,
+    ear: Ear,
+    leases: Leases,
+    fleet: Fleet,
+    dispatcher: Dispatcher,
+}
+
+pub fn start(
+    parts: &Parts,
+    opened: Opened,
+    ear: &Ear,
+    server: &Server,
+    supervisor: &mut Supervisor,
+) -> anyhow::Result<Services> {
+    let Parts { settings, metrics, broker, .. } = parts;
+    let Opened { store, membership, announces_expiry } = opened;
+
+    let (leases, keeper) = Leases::new(store.clone(), membership.us.clone(), ear.clone(), metrics);
+    supervisor.spawn(Stage::Support, "leases", |task| keeper.run(task));
+    let (publisher, outbox) =
+        Publisher::new(broker.clone(), format!("{}-{}-out", settings.mqtt.group, settings.instance));
+    supervisor.spawn(Stage::Support, "publisher", |task| outbox.run(task));
+    let (fleet, feed) = (Fleet::new(store.clone(), metrics), Feed::new(store.clone()));
+    supervisor.spawn(Stage::Support, "index", |task| Follower::new(fleet.clone(), metrics).run(task));
+    supervisor.spawn(Stage::Intake, "feed", |task| feed.clone().run(task));
+    let trimmer = Trimmer::new(store.clone(), leases.clone(), settings.events.clone(), metrics);
+    supervisor.spawn(Stage::Intake, "trimmer", |task| trimmer.run(task));
+
+    let dispatcher = Dispatcher::new(store.clone(), leases.clone(), metrics);
+    let mut wiring = Wiring { parts, supervisor, store, ear: ear.clone(), leases, fleet, dispatcher };
+    let (payloads, _for_history) = mpsc::channel(WAITING_PAYLOAD_BATCHES);
+    wiring.ingest(membership, payloads);
+    wiring.expiry(announces_expiry);
+    wiring.hook(Northbound::new(publisher.clone(), metrics));
+
+    let Wiring { store, ear, fleet, .. } = wiring;
+    let streams = Streams::new(server.closing.clone(), metrics);
+    Ok(Services { settings: settings.clone(), store, fleet, feed, ear, streams })
+}
+
+impl Wiring<'_> {
+    fn ingest(&mut self, membership: Membership, payloads: mpsc::Sender<Vec<Payload>>) {
+        let Parts { settings, metrics, broker, router, .. } = self.parts;
+        let Self { supervisor, store, ear, leases, .. } = self;
+        let queue = Queue::new(settings.ingest.max_pending, metrics);
+        let listener = Listener {
+            broker: broker.clone(),
+            membership: membership.clone(),
+            ear: ear.clone(),
+            queue: queue.clone(),
+            reader: Reader::new(router.clone(), store.clone(), leases.clone(), settings, metrics),
+            subscriptions: Listener::subscriptions(router, settings),
+            probe_topic: format!("{}/watermark/{}", settings.mqtt.group, settings.instance),
+            session_expiry: settings.mqtt.session_expiry.duration(),
+        };
+        let committer = Committer::new(store.clone(), queue, ear.clone(), payloads, metrics);
+        let heartbeat = Heartbeat::new(membership.clone(), ear.clone(), metrics);
+        supervisor.spawn(Stage::Intake, "listener", |task| listener.run(task));
+        supervisor.spawn(Stage::Commit, "committer", |task| committer.run(task));
+        supervisor.spawn(Stage::Commit, "heartbeat", |task| heartbeat.run(task));
+        supervisor
+            .spawn(Stage::Intake, "eviction", |task| evict_deaf_peers(membership, ear.clone(), broker.clone(), task));
+    }
+
+    fn expiry(&mut self, announces_expiry: bool) {
+        let Parts { settings, metrics, .. } = self.parts;
+        let Self { supervisor, store, ear, leases, .. } = self;
+        let origin = Instant::now();
+        for partition in store.partitions() {
+            let sweep = Sweep { store: store.clone(), leases: leases.clone(), ear: ear.clone(), partition, origin };
+            supervisor.spawn(Stage::Intake, &format!("sweep {partition}"), |task| sweep.run(task));
+        }
+        let subscriber = Subscriber::new(store.clone(), leases.clone(), ear.clone(), settings.expiry.clone(), metrics);
+        if settings.expiry.subscribe && announces_expiry {
+            supervisor.spawn(Stage::Intake, "subscriber", |task| subscriber.run(task));
+        }
+        self.hook(GatewayFollower { store: self.store.clone(), fleet: self.fleet.clone() });
+    }
+
+    fn hook<H: Hook>(&mut self, hook: H) {
+        debug_assert!(self.store.hooks().contains(&H::NAME), "{} has no position in the log", H::NAME);
+        self.supervisor.spawn(Stage::Delivery, H::NAME, |task| self.dispatcher.clone().run(hook, task));
+    }
+}

@@ -1,0 +1,103 @@
+//! Visits one partition's deadlines as they fall due.
+//!
+//! Twice a second it looks a little ahead and moves the entries of devices that have reported since.
+//! What stays is about to expire, so the sweep can sleep until exactly then.
+
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep_until};
+
+use crate::hearing::Ear;
+use crate::leases::Leases;
+use crate::presence::Millis;
+use crate::runtime::{Backoff, Task};
+use crate::store::{Outlook, Partition, RetimeStep, Store, StoreResult};
+
+/// Shorter than any timeout, so no deadline can be set and pass between two looks.
+const LOOK_INTERVAL: Duration = Duration::from_millis(500);
+const LOOK_AHEAD: Millis = 600;
+/// Deadlines closer together than this are visited in one call.
+const SPACING: Millis = 20;
+
+pub struct Sweep {
+    pub store: Store,
+    pub leases: Leases,
+    pub ear: Ear,
+    pub partition: Partition,
+    /// Shared by all partitions, so that an idle daemon wakes once for them all.
+    pub origin: Instant,
+}
+
+impl Sweep {
+    pub async fn run(mut self, task: Task) -> anyhow::Result<()> {
+        let mut backoff = Backoff::new(Duration::from_millis(50), LOOK_INTERVAL);
+        let (mut next_look, mut retime) = (Instant::now(), RetimeStep::default());
+        while task.wait(self.leases.holding(self.partition)).await.is_some() {
+            let looks_ahead = Instant::now() >= next_look;
+            if looks_ahead {
+                let looks = self.origin.elapsed().div_duration_f64(LOOK_INTERVAL) as u32;
+                next_look = self.origin + LOOK_INTERVAL * (looks + 1);
+            }
+            match self.round(if looks_ahead { LOOK_AHEAD } else { 0 }, &mut retime, &task).await {
+                Ok(outlook) => {
+                    backoff.reset();
+                    task.wait(self.rest(outlook, next_look)).await;
+                }
+                // The heartbeat says what is wrong with Redis, once for all partitions.
+                Err(error) => {
+                    tracing::debug!(partition = %self.partition, "cannot sweep: {error}");
+                    task.sleep(backoff.next_delay()).await;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn round(&self, ahead: Millis, retime: &mut RetimeStep, task: &Task) -> StoreResult<Outlook> {
+        let (store, partition, mut after) = (&self.store, self.partition, 0);
+        let outlook = loop {
+            let horizon = self.ear.horizon();
+            let due = store.due(partition, after, ahead, horizon).await?;
+            let outlook = if due.devices.is_empty() {
+                due.outlook
+            } else {
+                store.offline(partition, &due.devices, horizon).await?
+            };
+            match due.more_after {
+                Some(next) if !task.is_stopping() => after = next,
+                _ => break outlook,
+            }
+            task.progress();
+        };
+        if outlook.settling.is_some_and(|time| time <= outlook.now) {
+            store.settle(partition).await?;
+        }
+        if outlook.retiming {
+            store.retime(partition, retime).await?;
+        }
+        Ok(outlook)
+    }
+
+    async fn rest(&self, outlook: Outlook, next_look: Instant) {
+        let Outlook { now, deadline, verdict, settling, retiming } = outlook;
+        // A key lives through the millisecond of its expiry.
+        let times =
+            [deadline.map(|time| time + 1), settling, verdict.filter(|&time| time > now), retiming.then_some(now)];
+        let delay = times.into_iter().flatten().min().map(|time| (time - now).max(SPACING));
+        let wake = delay.map_or(next_look, |delay| next_look.min(Instant::now() + Duration::from_millis(delay as u64)));
+        match verdict.filter(|&time| time <= now) {
+            Some(verdict) => drop(tokio::time::timeout_at(wake, self.watermark_passes(verdict)).await),
+            None => sleep_until(wake).await,
+        }
+    }
+
+    async fn watermark_passes(&self, time: Millis) {
+        let mut hearing = self.ear.watch();
+        while hearing.borrow_and_update().horizon.watermark < time {
+            if hearing.borrow().held.is_none() {
+                self.ear.want_probe();
+            }
+            hearing.changed().await.ok();
+        }
+    }
+}

@@ -1,0 +1,27 @@
+//! Takes a dead peer's share of the messages away from it.
+//!
+//! A broker goes on dealing messages to the persistent session of a daemon that has died, and
+//! verdicts wait for that daemon's watermark. Connecting under its client id ends the session.
+
+use super::{Ear, Membership};
+use crate::mqtt::{Broker, Session};
+use crate::runtime::{Retry, Task};
+
+pub async fn evict_deaf_peers(membership: Membership, ear: Ear, broker: Broker, task: Task) -> anyhow::Result<()> {
+    let (mut hearing, mut retry) = (ear.watch(), Retry::new("end the session of a daemon that has stopped hearing"));
+    while task.wait(hearing.changed()).await.is_some() {
+        let Some(peer) = hearing.borrow().deaf_peers.first().cloned() else { continue };
+        match evict(&membership, &broker, &peer).await {
+            Ok(true) => tracing::warn!(%peer, "a daemon has stopped hearing; taking over its share of the messages"),
+            Ok(false) => {}
+            Err(error) => drop(retry.failed(&task, error).await),
+        }
+        hearing.mark_unchanged();
+    }
+    Ok(())
+}
+
+async fn evict(membership: &Membership, broker: &Broker, peer: &str) -> anyhow::Result<bool> {
+    broker.connect(&membership.ingest_client_id(peer), Session::Clean).await?.close(false).await?;
+    Ok(membership.store.evict(peer).await?)
+}

@@ -1,0 +1,57 @@
+//! This daemon's name among those that share a Redis and a broker.
+
+use std::time::Duration;
+
+use crate::config::Settings;
+use crate::store::{Identity, Store, StoreError, StoreResult};
+
+/// Several heartbeats long, so that a running daemon is never taken for a dead one.
+const QUIET: Duration = Duration::from_secs(1);
+
+#[derive(Clone)]
+pub struct Membership {
+    pub(super) store: Store,
+    pub us: Identity,
+    group: String,
+    filters: Vec<String>,
+}
+
+impl Membership {
+    /// `filters` are those that ingest subscribes to.
+    pub fn new(store: Store, settings: &Settings, filters: Vec<String>) -> Self {
+        Self { store, us: Identity::new(settings.instance.clone()), group: settings.mqtt.group.to_string(), filters }
+    }
+
+    /// The client id of a daemon's ingest connection.
+    pub fn ingest_client_id(&self, instance: &str) -> String {
+        format!("{}-{instance}-in", self.group)
+    }
+
+    /// Waits out a run that has just died under our name, and fails if that run is still alive.
+    pub async fn claim(&self) -> StoreResult<()> {
+        let mut first_seen = None;
+        while let Some(beat) = self.store.claim(&self.us, QUIET).await? {
+            if *first_seen.get_or_insert(beat) != beat {
+                return Err(self.name_is_taken());
+            }
+            tokio::time::sleep(QUIET / 10).await;
+        }
+        Ok(())
+    }
+
+    /// Returns the filters that our session at the broker may still have from other settings.
+    pub async fn join(&self) -> StoreResult<Vec<String>> {
+        let filters: Vec<&str> = self.filters.iter().map(String::as_str).collect();
+        let mut previous = self.store.join(&self.us, &filters).await?;
+        previous.retain(|filter| !self.filters.contains(filter));
+        Ok(previous)
+    }
+
+    pub(super) fn name_is_taken(&self) -> StoreError {
+        StoreError::Incompatible(format!(
+            "another daemon is running as instance {:?} on this Redis, and the two would take each other's place at \
+             the broker; give each its own name with the setting instance or PRESENCED_INSTANCE",
+            self.us.instance.as_str()
+        ))
+    }
+}

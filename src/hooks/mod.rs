@@ -1,0 +1,5 @@
+//! What happens when a device changes. Each hook reads the log at its own pace and never writes presence.
+
+mod northbound;
+
+pub use northbound::Northbound;

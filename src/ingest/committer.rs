@@ -1,0 +1,100 @@
+//! Writes waiting signals to Redis, one batch at a time, until it succeeds.
+
+use std::time::Duration;
+
+use foldhash::HashSet;
+use tokio::sync::mpsc;
+use tokio::time::Instant;
+
+use super::Queue;
+use super::batch::Batch;
+use crate::hearing::Ear;
+use crate::presence::{Key, Payload, Refusal};
+use crate::runtime::logging::Throttle;
+use crate::runtime::{Counter, Labelled, Metrics, Retry, Task};
+use crate::store::{Store, StoreResult};
+
+/// The least time from one commit to the next. A lone report goes at once; a stream goes in batches.
+const SPACING: Duration = Duration::from_millis(10);
+
+pub struct Committer {
+    store: Store,
+    queue: Queue,
+    ear: Ear,
+    history: mpsc::Sender<Vec<Payload>>,
+    ignored: Labelled<Counter>,
+    full_warning: Throttle,
+}
+
+impl Committer {
+    pub fn new(store: Store, queue: Queue, ear: Ear, history: mpsc::Sender<Vec<Payload>>, metrics: &Metrics) -> Self {
+        let reasons = [Refusal::Unknown, Refusal::Disabled, Refusal::Full].map(Refusal::name);
+        let ignored =
+            metrics.counters("ingest_ignored", "Signals about devices that may not send them", "reason", &reasons);
+        Self { store, queue, ear, history, ignored, full_warning: Throttle::default() }
+    }
+
+    pub async fn run(mut self, task: Task) -> anyhow::Result<()> {
+        let mut retry = Retry::new("write reports to Redis");
+        loop {
+            let Some(batch) = self.queue.pop() else {
+                match task.wait(self.queue.arrival()).await {
+                    Some(()) => continue,
+                    None => return Ok(()),
+                }
+            };
+            let (started, had_signals) = (Instant::now(), batch.size() > 0);
+            let outcome = self.commit(batch).await;
+            self.ear.set_commit_error(outcome.as_ref().err().map(ToString::to_string));
+            match outcome {
+                Ok(()) => {
+                    retry.succeeded();
+                    task.wait(tokio::time::sleep_until(started + SPACING * u32::from(had_signals))).await;
+                }
+                // Nothing here has been acknowledged, so the broker sends what it can again.
+                Err(error) if !retry.failed(&task, &error).await => return Ok(()),
+                Err(_) => {}
+            }
+        }
+    }
+
+    async fn commit(&mut self, mut batch: Batch) -> StoreResult<()> {
+        let (reports, others) = batch.take_signals();
+        let applied = self.store.apply(reports, others).await;
+        self.count_refusals(&applied.refused);
+        if let Some(error) = applied.error {
+            applied.failed.into_iter().for_each(|signal| batch.add(signal));
+            self.queue.put_back(batch);
+            return Err(error);
+        }
+        self.queue.committed(&batch);
+        if let Some(mark) = batch.mark {
+            self.ear.reached(mark);
+        }
+        self.keep_payloads(batch.payloads, &applied.refused);
+        Ok(())
+    }
+
+    fn count_refusals(&mut self, refused: &[(Key, Refusal)]) {
+        for (device, refusal) in refused {
+            self.ignored.with(refusal.name()).inc();
+            if *refusal == Refusal::Full
+                && let Some(refusals) = self.full_warning.admit()
+            {
+                tracing::warn!(?device, refusals, "ignoring new devices: the fleet has reached presence.max_devices");
+            }
+        }
+    }
+
+    fn keep_payloads(&self, mut payloads: Vec<Payload>, refused: &[(Key, Refusal)]) {
+        if !refused.is_empty() {
+            let refused: HashSet<&Key> = refused.iter().map(|(device, _)| device).collect();
+            payloads.retain(|payload| !refused.contains(&payload.device));
+        }
+        if !payloads.is_empty()
+            && let Err(full) = self.history.try_send(payloads)
+        {
+            self.queue.count_dropped(full.into_inner().len());
+        }
+    }
+}

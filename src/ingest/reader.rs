@@ -1,0 +1,78 @@
+//! Turns messages into signals and payloads, and counts what it cannot use.
+
+use std::sync::Arc;
+
+use super::dialect::Heard;
+use super::{Queue, Router};
+use crate::config::Settings;
+use crate::hearing::Mark;
+use crate::leases::Leases;
+use crate::mqtt::Message;
+use crate::presence::{self, Millis, Payload, Signal};
+use crate::runtime::logging::Throttle;
+use crate::runtime::{Counter, Metrics};
+use crate::store::Store;
+
+pub struct Reader {
+    router: Arc<Router>,
+    store: Store,
+    leases: Leases,
+    keeps_payloads: bool,
+    shares: bool,
+    heard: Vec<Heard>,
+    signals: Vec<Signal>,
+    payloads: Vec<Payload>,
+    /// One reading of the clock serves all the messages of one read.
+    arrival: Option<Millis>,
+    messages: Counter,
+    invalid_keys: Counter,
+    invalid_warning: Throttle,
+}
+
+impl Reader {
+    pub fn new(router: Arc<Router>, store: Store, leases: Leases, settings: &Settings, metrics: &Metrics) -> Self {
+        Self {
+            router,
+            store,
+            leases,
+            keeps_payloads: settings.history.keeps_payloads(),
+            shares: settings.mqtt.shared_subscriptions,
+            heard: Vec::new(),
+            signals: Vec::new(),
+            payloads: Vec::new(),
+            arrival: None,
+            messages: metrics.counter("ingest_messages", "Messages read from the broker"),
+            invalid_keys: metrics
+                .counter("ingest_invalid_keys", "Messages that named a device or product by an invalid key"),
+            invalid_warning: Throttle::default(),
+        }
+    }
+
+    pub(super) fn read(&mut self, message: &Message) {
+        self.messages.inc();
+        let reading = self.router.read(message, &mut self.heard);
+        for Heard { signal, payload } in self.heard.drain(..) {
+            // Where every daemon gets the message, one of them keeps it.
+            let is_ours =
+                || (self.shares && !reading.ordered) || self.leases.holds(self.store.partition_of(&signal.device));
+            if let Some(body) = payload.filter(|_| self.keeps_payloads && is_ours()) {
+                let at = *self.arrival.get_or_insert_with(presence::now);
+                self.payloads.push(Payload { device: signal.device.clone(), at, topic: message.topic.clone(), body });
+            }
+            self.signals.push(signal);
+        }
+        if let Some(cause) = reading.invalid {
+            self.invalid_keys.inc();
+            if let Some(messages) = self.invalid_warning.admit() {
+                let topic = String::from_utf8_lossy(&message.topic[..message.topic.len().min(400)]);
+                tracing::warn!(?topic, messages, "dropping a report with an invalid key: {cause}");
+            }
+        }
+    }
+
+    /// Queues what has been read since the last call, and returns its ticket.
+    pub(super) fn hand_over(&mut self, queue: &Queue, mark: Option<Mark>) -> u64 {
+        self.arrival = None;
+        queue.push(&mut self.signals, &mut self.payloads, mark)
+    }
+}

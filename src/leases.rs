@@ -1,0 +1,107 @@
+//! Which partitions this daemon works on.
+//!
+//! The live daemons, sorted by name, take the partitions in turn. The holder of a partition sweeps it
+//! and feeds its log to the hooks; the holder of the first also does whatever is done once for the fleet.
+
+use std::time::Duration;
+
+use futures::future::join_all;
+use tokio::sync::watch;
+use tokio::time::Instant;
+
+use crate::hearing::Ear;
+use crate::runtime::{Gauge, Metrics, Task};
+use crate::store::{Identity, Partition, Store};
+
+const LENGTH: Duration = Duration::from_secs(3);
+const RENEWAL_ALONE: Duration = Duration::from_secs(1);
+/// A renewal also brings the head of the log, which is how events written by a peer are noticed.
+const RENEWAL_WITH_PEERS: Duration = Duration::from_millis(200);
+
+/// A view of the leases that we hold. Cheap to clone.
+#[derive(Clone)]
+pub struct Leases {
+    held: watch::Receiver<Vec<bool>>,
+    us: Identity,
+}
+
+impl Leases {
+    pub fn new(store: Store, us: Identity, ear: Ear, metrics: &Metrics) -> (Self, LeaseKeeper) {
+        let (sender, held) = watch::channel(vec![false; store.partitions().len()]);
+        let gauge = metrics.gauge("partitions_held", "Partitions that this daemon holds the lease on");
+        (Self { held, us: us.clone() }, LeaseKeeper { store, us, ear, held: sender, gauge })
+    }
+
+    /// What a fenced write must show.
+    pub fn identity(&self) -> &Identity {
+        &self.us
+    }
+
+    pub fn holds(&self, partition: Partition) -> bool {
+        self.held.borrow()[partition.index()]
+    }
+
+    /// Resolves at once if we hold the partition, and otherwise when we come to.
+    pub async fn holding(&mut self, partition: Partition) {
+        if self.held.wait_for(|held| held[partition.index()]).await.is_err() {
+            std::future::pending().await
+        }
+    }
+
+    /// Resolves when a lease has been gained or lost. Safe to cancel.
+    pub async fn changed(&mut self) {
+        if self.held.changed().await.is_err() {
+            std::future::pending().await
+        }
+    }
+}
+
+pub struct LeaseKeeper {
+    store: Store,
+    us: Identity,
+    ear: Ear,
+    held: watch::Sender<Vec<bool>>,
+    gauge: Gauge,
+}
+
+impl LeaseKeeper {
+    pub async fn run(self, task: Task) -> anyhow::Result<()> {
+        let mut hearing = self.ear.watch();
+        let mut ends = vec![Instant::now(); self.store.partitions().len()];
+        loop {
+            let live = hearing.borrow().live.clone();
+            let rank = live.iter().position(|name| *name == self.us.instance);
+            let is_ours = |partition: Partition| rank == Some(partition.index() % live.len().max(1));
+
+            // A partition that is no longer ours is kept for one more round, for work on it to end.
+            let held = self.held.borrow().clone();
+            let asked = Instant::now();
+            let outcomes = self.renew(|partition| is_ours(partition) || held[partition.index()]).await;
+            for (end, outcome) in ends.iter_mut().zip(outcomes) {
+                *end = outcome.map_or(*end, |held| if held { asked + LENGTH } else { asked });
+            }
+            let now = Instant::now();
+            self.publish(self.store.partitions().map(|p| is_ours(p) && ends[p.index()] > now).collect());
+
+            let settled = live.len() == 1 && self.gauge.get() as usize == ends.len();
+            let pause = if settled { RENEWAL_ALONE } else { RENEWAL_WITH_PEERS };
+            let regrouped = async { drop(hearing.wait_for(|hearing| hearing.live != live).await) };
+            if task.wait(tokio::time::timeout(pause, regrouped)).await.is_none() {
+                self.renew(|_| false).await;
+                return Ok(());
+            }
+        }
+    }
+
+    /// Whether we hold each partition afterwards; `None` where Redis did not answer.
+    async fn renew(&self, wanted: impl Fn(Partition) -> bool) -> Vec<Option<bool>> {
+        let length = |partition| if wanted(partition) { LENGTH } else { Duration::ZERO };
+        let calls: Vec<_> = self.store.partitions().map(|p| self.store.lease(p, &self.us, length(p))).collect();
+        join_all(calls).await.into_iter().map(Result::ok).collect()
+    }
+
+    fn publish(&self, held: Vec<bool>) {
+        self.gauge.set(held.iter().filter(|&&held| held).count() as i64);
+        self.held.send_if_modified(|current| std::mem::replace(current, held.clone()) != held);
+    }
+}

@@ -1,0 +1,58 @@
+//! What can go wrong with Redis, sorted by what a caller can do about it.
+
+use fred::error::{Error, ErrorKind};
+
+pub type StoreResult<T> = Result<T, StoreError>;
+
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum StoreError {
+    /// No connection, no answer, or a server that is loading or failing over.
+    #[error("Redis is unreachable: {0}")]
+    Unreachable(String),
+    #[error("Redis is out of memory; raise its maxmemory")]
+    OutOfMemory,
+    #[error("Redis has lost its data")]
+    Emptied,
+    /// A login or a command was not allowed, or failed.
+    #[error("Redis refused: {0}")]
+    Refused(String),
+    /// Trying again cannot help.
+    #[error("{0}")]
+    Incompatible(String),
+    /// A stated limit on how much may be stored.
+    #[error("{0}")]
+    Limit(String),
+}
+
+impl StoreError {
+    pub(super) fn malformed(what: &str) -> Self {
+        Self::Refused(format!("a stored {what} is malformed"))
+    }
+}
+
+impl From<Error> for StoreError {
+    fn from(error: Error) -> Self {
+        const PASSING: [&str; 7] = ["LOADING", "TRYAGAIN", "CLUSTERDOWN", "READONLY", "MASTERDOWN", "BUSY", "MOVED"];
+        // fred gives most of the server's errors one kind, and Redis 6 wraps those raised in a script.
+        let text = error.details();
+        let passing = matches!(
+            error.kind(),
+            ErrorKind::IO
+                | ErrorKind::Timeout
+                | ErrorKind::Canceled
+                | ErrorKind::Routing
+                | ErrorKind::Cluster
+                | ErrorKind::Sentinel
+                | ErrorKind::Backpressure
+        );
+        if text.contains("OOM command not allowed") {
+            Self::OutOfMemory
+        } else if text.contains("UNPREPARED") {
+            Self::Emptied
+        } else if passing || PASSING.iter().any(|word| text.contains(word)) {
+            Self::Unreachable(text.to_owned())
+        } else {
+            Self::Refused(text.to_owned())
+        }
+    }
+}

@@ -1,0 +1,17 @@
+-- Records that a hook has handled the log up to a position.
+--
+-- KEYS    the partition
+-- ARGV    the hook, the position, the caller's lease token
+-- Result  1, or 0 if the partition is no longer the caller's
+
+local hook, position, token = unpack(ARGV)
+if not holds_lease(token) then
+  return { head, 0 }
+end
+
+-- A position past the head was read from a primary that has since failed over.
+if split_position(position) <= split_position(head) then
+  run_even_when_full(STATE)
+  redis.call('HSET', STATE, 'position:' .. hook, position)
+end
+return { head, 1 }

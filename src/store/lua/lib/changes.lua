@@ -1,0 +1,164 @@
+-- Changes to devices. They gather in memory, and `commit` writes records, keys and events together.
+--
+-- A reachable device is in exactly one of two sorted sets. While its key runs it is in DEADLINES,
+-- never later than the key's expiry. Once the key is gone it is in LAPSED, at the time that the
+-- watermark must pass before it is called offline.
+
+local devices, changed, events = {}, {}, {}
+
+-- Fetches the records of `names`, whose status keys are at `indexes` (or in the same order).
+local function load(names, indexes)
+  local texts = #names > 0 and redis.call('HMGET', RECORDS, unpack(names)) or {}
+  for i, name in ipairs(names) do
+    if texts[i] and not devices[name] then
+      local d = decode(texts[i])
+      d.name, d.key = name, status_key(indexes and indexes[i] or i)
+      d.was_running, d.was_lapsed = d.reachable and not d.due, d.due ~= nil
+      d.told_unstable = d.flapping or d.marked or false
+      devices[name] = d
+    end
+  end
+end
+
+local function touch(d)
+  if not d.changed then
+    d.changed, changed[#changed + 1] = true, d
+  end
+  d.text = nil
+end
+
+local function create(name, index, product)
+  local d = {
+    name = name, key = status_key(index), seq = 0, since = now, reason = 'registered', product = product,
+    gateway = '', link = '', flips = '', told_unstable = false, untold = true, caught_up = true,
+  }
+  devices[name] = d
+  touch(d)
+  return d
+end
+
+local function emit(d, kind, reason, extra, due)
+  d.text, d.untold = encode(d), false
+  events[#events + 1] =
+    kind .. '\t' .. d.name .. '\t' .. reason .. '\t' .. number_or_blank(due) .. '\t' .. (extra or '') .. '\t' .. d.text
+end
+
+local function announce(d, kind, reason, due)
+  touch(d)
+  d.seq = d.seq + 1
+  emit(d, kind, reason, nil, due)
+end
+
+-- Ends one change to a device, by telling the log whatever it has not heard of it yet.
+local function conclude(d, reason)
+  local unstable = d.flapping or d.marked or false
+  if unstable ~= d.told_unstable then
+    d.told_unstable = unstable
+    announce(d, unstable and 'unstable' or 'stable', d.flapping and 'flapping' or reason)
+  elseif d.untold then
+    emit(d, 'update', d.reason)
+  end
+end
+
+local function count_flip(d)
+  local ages, age = {}, now - d.since
+  if d.reason ~= 'registered' and age < flap_window then
+    ages[1] = age
+    for older in string.gmatch(d.flips, '%d+') do
+      if age + older < flap_window then
+        ages[#ages + 1] = age + older
+      end
+    end
+  end
+  d.flapping = flap_count > 0 and (d.flapping or #ages + 1 >= flap_count)
+  d.flips = (d.flapping or flap_count == 0) and '' or table.concat(ages, ' ')
+  d.settles = d.flapping and now + flap_window
+end
+
+local function transition(d, reachable, reason, due)
+  count_flip(d)
+  d.reachable, d.since, d.reason = reachable, now, reason
+  announce(d, reachable and 'online' or 'offline', reason, due)
+end
+
+-- Sets the device's key from its evidence and the rules now in force.
+local function schedule(d)
+  catch_up(d)
+  touch(d)
+  d.span = timeout_of(d)
+  local deadline = deadline_of(d)
+  if deadline > now then
+    d.expiry, d.due, d.verdict = deadline, nil, nil
+  elseif not d.due then
+    d.expiry, d.due, d.verdict = nil, now, now
+  end
+end
+
+local function drop_link(d)
+  touch(d)
+  d.link, d.linked, d.leaving = '', nil, false
+end
+
+local function go_offline(d, reason)
+  catch_up(d)
+  -- A device that only fell silent may still be connected, so its disconnect must still match.
+  if reason ~= 'timeout' and reason ~= 'lease' then
+    drop_link(d)
+  end
+  local due = d.due
+  d.expiry, d.due, d.verdict, d.span, d.marked = nil, nil, nil, nil, false
+  transition(d, false, reason, due)
+end
+
+local function call_with(command, key, arguments)
+  if #arguments > 0 then
+    redis.call(command, key, unpack(arguments))
+  end
+end
+
+local function push(list, first, second)
+  list[#list + 1] = first
+  list[#list + 1] = second
+end
+
+local function commit()
+  local records, deadlines, lapsed, settling, stopped, returned = {}, {}, {}, {}, {}, {}
+  for _, d in ipairs(changed) do
+    if d.expiry then
+      -- See refresh.lua for the value.
+      local value = is_plain(d) and string.format('-%d', d.span) or string.format('@%d', d.expiry)
+      local expiry = string.format('%d', d.expiry)
+      redis.call('SET', d.key, value, 'PXAT', expiry)
+      push(deadlines, expiry, d.name)
+    elseif d.was_running and (d.due or not d.reachable) then
+      redis.call('DEL', d.key)
+      push(stopped, d.name)
+    end
+    if d.verdict then
+      push(lapsed, string.format('%d', d.verdict), d.name)
+    elseif d.was_lapsed and not d.due then
+      push(returned, d.name)
+    end
+    if not d.deleted then
+      push(records, d.name, d.text or encode(d))
+      if d.settles then
+        push(settling, d.settles, d.name)
+      end
+    end
+  end
+  call_with('HSET', RECORDS, records)
+  call_with('ZREM', DEADLINES, stopped)
+  call_with('ZREM', LAPSED, returned)
+  call_with('ZADD', DEADLINES, deadlines)
+  call_with('ZADD', LAPSED, lapsed)
+  call_with('ZADD', SETTLING, settling)
+  if #events > 0 then
+    local time, count = split_position(head)
+    local position = string.format('%d-%d', math.max(micros, time + 1), count + #events)
+    redis.call('XADD', LOG, position, 'after', head, 'events', table.concat(events, '\n'))
+    redis.call('HSET', STATE, 'head', position)
+    head = position
+  end
+  return head
+end
+

@@ -1,0 +1,47 @@
+-- Opens the list of daemons. Its scripts take the keys FLEET, MEMBERS and GAPS.
+--
+-- A member is a daemon with subscriptions at the broker, stored as JSON:
+--   token      tells one run of it from another
+--   beat       when it last reached Redis
+--   listening  when it last said that the broker was reaching it
+--   heard      its watermark, and `wrote`, when that was written
+--   filters    its subscriptions
+
+local FLEET, MEMBERS, GAPS = unpack(KEYS)
+local ALIVE = 3000
+local LEAST_GRACE = 15 * 60 * 1000
+local GAPS_KEPT = 10000
+
+if redis.call('EXISTS', FLEET) == 0 then
+  return redis.error_reply('UNPREPARED the fleet is missing')
+end
+
+local members, stored = {}, redis.call('HGETALL', MEMBERS)
+for i = 1, #stored, 2 do
+  members[stored[i]] = cjson.decode(stored[i + 1])
+end
+
+local function save(instance)
+  redis.call('HSET', MEMBERS, instance, cjson.encode(members[instance]))
+end
+
+local function has_listening_peer(instance)
+  for name, member in pairs(members) do
+    if name ~= instance and now - member.listening < ALIVE then
+      return true
+    end
+  end
+  return false
+end
+
+-- Records that messages since `from` may have been lost. What is left of an earlier grace stays.
+local function recover(from)
+  local recovery, grace = unpack(redis.call('HMGET', FLEET, 'recovery', 'grace'))
+  local left = (tonumber(recovery) or 0) + (tonumber(grace) or 0) - now
+  redis.call('HSET', FLEET, 'recovery', now, 'grace', math.max(now - from, LEAST_GRACE, left))
+  if from < now then
+    redis.call('ZADD', GAPS, now, string.format('%d %d', from, now))
+    redis.call('ZREMRANGEBYRANK', GAPS, 0, -GAPS_KEPT - 1)
+  end
+end
+

@@ -1,0 +1,24 @@
+-- Opens one partition. Its scripts all take these keys, followed by any status keys, and all answer
+-- {head of the log, their own result}.
+
+local STATE, RECORDS, DETAILS, DEADLINES, LAPSED, SETTLING, LOG = unpack(KEYS, 1, 7)
+
+local head, defaults = unpack(redis.call('HMGET', STATE, 'head', 'defaults'))
+if not head then
+  return redis.error_reply('UNPREPARED the partition is missing')
+end
+
+local function status_key(index)
+  return KEYS[7 + index]
+end
+
+-- A position in the log is '<microseconds>-<events written so far>'.
+local function split_position(position)
+  local time, count = string.match(position, '^(%d+)-(%d+)$')
+  return tonumber(time), tonumber(count)
+end
+
+local function holds_lease(token)
+  return redis.call('HGET', STATE, 'lease:token') == token
+end
+

@@ -1,0 +1,46 @@
+-- The stored form of a device: one line of fields with tabs between them.
+--
+--   flags    r reachable, f flapping, m marked unstable, d disabled, v last heard through its
+--            gateway, x disconnected and in its last second
+--   seq, since, reason   its last event's number, and the time and cause of its last transition
+--   seen     last evidence, in ms after `since`; a plain report moves only the status key
+--   span     the timeout that the status key runs on
+--   product, timeout, gateway   from the registry; the timeout is the device's own, if any
+--   link, linked   the connection on record, and when it began or (with x) ended
+--   due      the deadline it has missed, while it waits for its verdict
+--   flips    earlier transitions within the flap window, in ms before `since`
+
+local RECORD = '^' .. string.rep('([^\t]*)\t', 12) .. '([^\t]*)$'
+
+local function decode(text)
+  local flags, seq, since, reason, seen, span, product, timeout, gateway, link, linked, due, flips =
+    string.match(text, RECORD)
+  since, seen = tonumber(since), tonumber(seen)
+  local device = {
+    reachable = flags == 'r', seq = tonumber(seq), since = since, reason = reason, seen = seen and since + seen,
+    span = tonumber(span), product = product, timeout = tonumber(timeout), gateway = gateway, link = link,
+    linked = tonumber(linked), due = tonumber(due), flips = flips,
+  }
+  if flags ~= 'r' and flags ~= '' then
+    local function has(flag)
+      return string.find(flags, flag, 1, true) ~= nil
+    end
+    device.reachable, device.flapping, device.marked = has('r'), has('f'), has('m')
+    device.disabled, device.via, device.leaving = has('d'), has('v'), has('x')
+  end
+  return device
+end
+
+local function number_or_blank(number)
+  return number and string.format('%d', number) or ''
+end
+
+local function encode(d)
+  local flags = (d.reachable and 'r' or '') .. (d.flapping and 'f' or '') .. (d.marked and 'm' or '')
+    .. (d.disabled and 'd' or '') .. (d.via and 'v' or '') .. (d.leaving and 'x' or '')
+  return string.format('%s\t%d\t%d\t', flags, d.seq, d.since) .. d.reason .. '\t'
+    .. number_or_blank(d.seen and d.seen - d.since) .. '\t' .. number_or_blank(d.span) .. '\t' .. d.product .. '\t'
+    .. number_or_blank(d.timeout) .. '\t' .. d.gateway .. '\t' .. d.link .. '\t' .. number_or_blank(d.linked) .. '\t'
+    .. number_or_blank(d.due) .. '\t' .. d.flips
+end
+

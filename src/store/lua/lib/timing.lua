@@ -1,0 +1,59 @@
+-- Works out a device's timeout, last evidence and deadline. Reads only.
+
+local LAST_SECOND = 1000
+
+local default_timeout, default_lease, flap_count, flap_window = string.match(defaults, '^(%d+) (%d+) (%d+) (%d+)$')
+default_timeout, default_lease = tonumber(default_timeout), tonumber(default_lease)
+flap_count, flap_window = tonumber(flap_count), tonumber(flap_window)
+
+local products = {}
+local function rules_of(product)
+  if not products[product] then
+    local stored = redis.call('HGET', STATE, 'product:' .. product) or '0   '
+    local timeout, lease, require_reports = string.match(stored, '^%d+ (%d*) (%d*) (%d?)$')
+    products[product] = {
+      timeout = tonumber(timeout), lease = tonumber(lease) or default_lease, require_reports = require_reports == '1',
+    }
+  end
+  return products[product]
+end
+
+local function timeout_of(d)
+  if d.timeout then
+    return d.timeout, 'device'
+  end
+  local timeout = rules_of(d.product).timeout
+  return timeout or default_timeout, timeout and 'product' or 'default'
+end
+
+-- A plain device is kept online by extending its key, without a look at its record.
+local function is_plain(d)
+  return d.link == '' and not d.via and not d.leaving
+end
+
+-- When a reachable device goes offline, and for what reason.
+local function deadline_of(d)
+  if d.leaving then
+    return d.linked + LAST_SECOND, 'disconnect'
+  end
+  local rules = rules_of(d.product)
+  if d.link ~= '' and not rules.require_reports then
+    local lease_end = d.linked + rules.lease
+    if d.seen <= d.linked or d.seen + d.span <= lease_end then
+      return lease_end, 'lease'
+    end
+  end
+  return d.seen + d.span, 'timeout'
+end
+
+-- Brings `seen` up to date with the reports that moved only the key. Once the key is gone, its entry
+-- among the deadlines is the latest time that it is known to have lasted until.
+local function catch_up(d)
+  if d.reachable and not d.due and not d.caught_up and is_plain(d) then
+    local left = redis.call('PTTL', d.key)
+    local expiry = left >= 0 and now + left or math.min(tonumber(redis.call('ZSCORE', DEADLINES, d.name)) or now, now)
+    d.seen = math.min(math.max(d.seen, expiry - d.span), now)
+  end
+  d.caught_up = true
+end
+

@@ -1,0 +1,32 @@
+-- Drops the events that every hook has handled and that no stream should still resume from, and
+-- the oldest of any beyond the limit.
+--
+-- KEYS    the partition
+-- ARGV    how long handled events are kept in ms, the most events kept
+-- Result  {hook, its unhandled events, ...}
+
+local retention, limit = tonumber(ARGV[1]), tonumber(ARGV[2])
+local _, written = split_position(head)
+
+local keep_from, backlogs = micros - retention * 1000, {}
+for hook in string.gmatch(redis.call('HGET', STATE, 'hooks'), '%S+') do
+  local time, handled = split_position(redis.call('HGET', STATE, 'position:' .. hook) or head)
+  if handled < written then
+    keep_from = math.min(keep_from, time + 1)
+  end
+  backlogs[#backlogs + 1] = hook
+  backlogs[#backlogs + 1] = written - handled
+end
+redis.call('XTRIM', LOG, 'MINID', '~', string.format('%d', keep_from))
+
+local SLICES = 50
+for _ = 1, written > limit and SLICES or 0 do
+  local oldest = redis.call('XRANGE', LOG, '-', '+', 'COUNT', 4)
+  local last = oldest[#oldest]
+  if not last or written - select(2, split_position(last[1])) < limit then
+    break
+  end
+  redis.call('XTRIM', LOG, 'MINID', string.format('%d', split_position(last[1]) + 1))
+end
+
+return { head, backlogs }

@@ -1,0 +1,98 @@
+//! Everything that is kept in Redis. The only user of fred.
+//!
+//! Presence changes only inside the scripts in `lua/`. Each writes a record and its event in one
+//! step and is safe to run twice, so any call that fails may be repeated.
+
+mod client;
+mod codec;
+mod error;
+mod expirations;
+mod heads;
+mod keys;
+mod leases;
+mod log;
+mod members;
+mod open;
+mod products;
+mod registry;
+mod scan;
+mod script;
+mod server;
+mod signals;
+mod sweep;
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+pub use client::Redis;
+pub use error::{StoreError, StoreResult};
+pub use expirations::{Expirations, Expired};
+pub use heads::{LogMarks, LogWatch};
+pub use keys::Partition;
+pub use log::{LogCursor, LogRead, Position};
+pub use members::{Beat, Horizon, Identity, Standing};
+pub use server::ServerFacts;
+pub use signals::Applied;
+pub use sweep::{Outlook, RetimeStep};
+
+use crate::config::PresenceSettings;
+use crate::runtime::Counter;
+
+/// How many devices one script call takes, which keeps it to a few milliseconds.
+const SLICE: usize = 400;
+
+/// A handle on one fleet's data. Cheap to clone.
+#[derive(Clone)]
+pub struct Store(Arc<Shared>);
+
+struct Shared {
+    redis: Redis,
+    keys: keys::Keys,
+    presence: PresenceSettings,
+    hooks: Vec<&'static str>,
+    heads: heads::Heads,
+    /// The number of devices in each partition, as last seen.
+    sizes: Vec<AtomicU64>,
+    /// Held by a call that could take the fleet past its limit.
+    last_places: tokio::sync::Mutex<()>,
+    preparing: tokio::sync::Mutex<()>,
+    emptied: Counter,
+}
+
+impl Store {
+    pub fn partitions(&self) -> impl ExactSizeIterator<Item = Partition> + Clone + use<> {
+        self.0.keys.partitions()
+    }
+
+    pub fn partition_of(&self, device: &str) -> Partition {
+        self.0.keys.partition_of(device)
+    }
+
+    /// The hooks that have a position in the log.
+    pub fn hooks(&self) -> &[&'static str] {
+        &self.0.hooks
+    }
+
+    pub fn settings(&self) -> &PresenceSettings {
+        &self.0.presence
+    }
+
+    pub fn redis(&self) -> &Redis {
+        &self.0.redis
+    }
+
+    /// Rises whenever Redis may have lost writes: at every reconnect, and when it is found empty.
+    pub fn interruptions(&self) -> u64 {
+        self.0.redis.reconnects() + self.0.emptied.get()
+    }
+
+    /// Sorts `items` into their devices' partitions, keeping their order, and leaves out empty ones.
+    fn by_partition<T>(&self, items: impl IntoIterator<Item = T>, device: fn(&T) -> &str) -> Vec<(Partition, Vec<T>)> {
+        let mut groups: Vec<_> = self.partitions().map(|partition| (partition, Vec::new())).collect();
+        for item in items {
+            groups[self.partition_of(device(&item)).index()].1.push(item);
+        }
+        groups.retain(|(_, items)| !items.is_empty());
+        groups
+    }
+}

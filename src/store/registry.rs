@@ -1,0 +1,140 @@
+//! Adds, reads and deletes devices.
+
+use fred::prelude::Value;
+use futures::future::try_join_all;
+
+use super::client::Lane;
+use super::script::{Script, script};
+use super::{Partition, SLICE, Store, StoreError, StoreResult, codec};
+use crate::presence::{Details, Key, Presence, Record, Registration};
+
+static REGISTER: Script = script!("register", ["clock", "partition", "record", "timing", "changes"]);
+static REMOVE: Script = script!("remove", ["clock", "partition", "record", "timing", "changes"]);
+static INSPECT: Script = script!("inspect", ["clock", "partition", "record", "timing"]);
+
+impl Store {
+    /// Writes entries for distinct devices, and returns how many were new.
+    pub async fn register(&self, entries: &[Registration]) -> StoreResult<u64> {
+        let groups = self.by_partition(entries, |entry| &entry.device);
+        let calls: Vec<_> = groups.iter().map(|(partition, entries)| self.register_in(*partition, entries)).collect();
+        Ok(try_join_all(calls).await?.iter().sum())
+    }
+
+    async fn register_in(&self, partition: Partition, entries: &[&Registration]) -> StoreResult<u64> {
+        let mut total = 0;
+        for slice in entries.chunks(SLICE) {
+            let devices: Vec<&str> = slice.iter().map(|entry| entry.device.as_str()).collect();
+            let (room, _turn) = self.room().await;
+            let arguments = std::iter::once(room.into()).chain(slice.iter().map(|entry| encode(entry))).collect();
+            let (size, added, refused): (u64, u64, u64) =
+                self.on_partition(Lane::Bulk, &REGISTER, partition, &devices, arguments).await?;
+            self.note_size(partition, size);
+            if refused > 0 {
+                return Err(self.fleet_is_full());
+            }
+            total += added;
+        }
+        Ok(total)
+    }
+
+    /// Fails unless the fleet has room for this many new devices.
+    pub async fn check_room(&self, new_devices: usize) -> StoreResult<()> {
+        if new_devices as i64 > self.room().await.0 { Err(self.fleet_is_full()) } else { Ok(()) }
+    }
+
+    fn fleet_is_full(&self) -> StoreError {
+        StoreError::Limit(format!(
+            "the fleet is limited to {} devices; raise presence.max_devices",
+            self.0.presence.max_devices
+        ))
+    }
+
+    /// Deletes devices with their history, and returns how many existed.
+    pub async fn remove(&self, devices: &[Key]) -> StoreResult<u64> {
+        let groups = self.by_partition(devices.iter().map(Key::as_str), |device| device);
+        let calls: Vec<_> = groups.iter().map(|(partition, devices)| self.remove_in(*partition, devices)).collect();
+        Ok(try_join_all(calls).await?.iter().sum())
+    }
+
+    async fn remove_in(&self, partition: Partition, devices: &[&str]) -> StoreResult<u64> {
+        let mut total = 0;
+        for slice in devices.chunks(SLICE) {
+            let (size, deleted): (u64, u64) =
+                self.on_partition(Lane::Bulk, &REMOVE, partition, slice, values(slice)).await?;
+            self.note_size(partition, size);
+            total += deleted;
+        }
+        Ok(total)
+    }
+
+    /// The presence of each device, in the order asked.
+    pub async fn inspect(&self, devices: &[Key]) -> StoreResult<Vec<Option<Presence>>> {
+        self.gather(devices, |partition, slice| async move {
+            let lines: String = self.on_partition(Lane::Quick, &INSPECT, partition, &slice, values(&slice)).await?;
+            lines.split('\n').map(|line| (!line.is_empty()).then(|| codec::presence(line)).transpose()).collect()
+        })
+        .await
+    }
+
+    /// The details of each device, in the order asked.
+    pub async fn details(&self, devices: &[Key]) -> StoreResult<Vec<Details>> {
+        self.gather(devices, |partition, slice| async move {
+            let key = self.0.keys.of(partition).details();
+            let stored: Vec<Value> = self.0.redis.command(Lane::Quick, "HMGET", key, values(&slice)).await?;
+            stored.iter().map(|json| json.as_str().map_or(Ok(Details::default()), |json| details(&json))).collect()
+        })
+        .await
+    }
+
+    /// Reads one value for each device, by slices of a partition, and restores the order.
+    pub(super) async fn gather<'a, T, F>(
+        &self,
+        devices: &'a [Key],
+        read: impl Fn(Partition, Vec<&'a str>) -> F,
+    ) -> StoreResult<Vec<T>>
+    where
+        T: Default + Clone,
+        F: Future<Output = StoreResult<Vec<T>>>,
+    {
+        let groups = self.by_partition(devices.iter().enumerate(), |(_, device)| device);
+        let (mut places, mut calls) = (Vec::new(), Vec::new());
+        for (partition, group) in &groups {
+            for slice in group.chunks(SLICE) {
+                places.extend(slice.iter().map(|(place, _)| *place));
+                calls.push(read(*partition, slice.iter().map(|(_, device)| device.as_str()).collect()));
+            }
+        }
+        let mut ordered = vec![T::default(); devices.len()];
+        for (place, value) in places.into_iter().zip(try_join_all(calls).await?.into_iter().flatten()) {
+            ordered[place] = value;
+        }
+        Ok(ordered)
+    }
+
+    /// Visits every record of a partition. One that changes meanwhile may be seen in either state, or twice.
+    pub async fn scan_records(&self, partition: Partition, mut visit: impl FnMut(&str, Record)) -> StoreResult<()> {
+        let key = self.0.keys.of(partition).records();
+        self.scan(key, |device, line| codec::record(line).map(|record| visit(device, record))).await
+    }
+
+    pub async fn scan_details(&self, partition: Partition, mut visit: impl FnMut(&str, Details)) -> StoreResult<()> {
+        let key = self.0.keys.of(partition).details();
+        self.scan(key, |device, json| details(json).map(|details| visit(device, details))).await
+    }
+}
+
+pub(super) fn values(devices: &[&str]) -> Vec<Value> {
+    devices.iter().map(|&device| device.into()).collect()
+}
+
+fn details(json: &str) -> StoreResult<Details> {
+    serde_json::from_str(json).map_err(|_| StoreError::malformed("device"))
+}
+
+/// One argument of `register.lua`.
+fn encode(entry: &Registration) -> Value {
+    let timeout = entry.timeout.map(|timeout| timeout.0.millis().to_string()).unwrap_or_default();
+    let (enabled, gateway) = (u8::from(entry.enabled), entry.gateway.as_deref().unwrap_or_default());
+    let details = serde_json::json!(entry.details);
+    format!("{}\t{}\t{timeout}\t{enabled}\t{gateway}\t{details}", entry.device, entry.product).into()
+}

@@ -1,0 +1,41 @@
+//! Walks a hash of any size without holding Redis up.
+
+use fred::prelude::{Key, Value};
+
+use super::client::Lane;
+use super::{Store, StoreResult};
+
+const FIELDS_PER_CALL: i64 = 2000;
+
+impl Store {
+    /// A field that changes meanwhile may be seen in either state, or twice.
+    pub(super) async fn scan(
+        &self,
+        hash: Key,
+        mut visit: impl FnMut(&str, &str) -> StoreResult<()>,
+    ) -> StoreResult<()> {
+        let mut cursor = "0".to_owned();
+        loop {
+            let arguments = [cursor.into(), "COUNT".into(), FIELDS_PER_CALL.into()];
+            let (next, found): (String, Value) =
+                self.0.redis.command(Lane::Bulk, "HSCAN", hash.clone(), arguments).await?;
+            for pair in found.into_array().chunks_exact(2) {
+                visit(&pair[0].as_str().unwrap_or_default(), &pair[1].as_str().unwrap_or_default())?;
+            }
+            if next == "0" {
+                return Ok(());
+            }
+            cursor = next;
+        }
+    }
+
+    pub(super) async fn scan_all(&self, hash: Key) -> StoreResult<Vec<(String, String)>> {
+        let mut fields = Vec::new();
+        let keep = |field: &str, value: &str| {
+            fields.push((field.to_owned(), value.to_owned()));
+            Ok(())
+        };
+        self.scan(hash, keep).await?;
+        Ok(fields)
+    }
+}

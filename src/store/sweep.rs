@@ -1,0 +1,102 @@
+//! The steps of timing devices out, settling them, and applying changed timeouts.
+
+use fred::prelude::*;
+
+use super::client::Lane;
+use super::script::{Script, script};
+use super::{Horizon, Partition, SLICE, Store, StoreResult, codec};
+use crate::presence::{Evidence, Key, Millis, Signal};
+
+static DUE: Script = script!("due", ["clock", "partition", "outlook"]);
+static OFFLINE: Script = script!("offline", ["clock", "partition", "record", "timing", "changes", "outlook"]);
+static SETTLE: Script = script!("settle", ["clock", "partition", "record", "timing", "changes"]);
+static STALE: Script = script!("stale", ["clock", "partition", "record", "timing"]);
+
+/// When a partition next has work, on Redis's clock.
+#[derive(Debug, Clone, Copy)]
+pub struct Outlook {
+    pub now: Millis,
+    pub deadline: Option<Millis>,
+    /// The time that the watermark must pass for the next verdict.
+    pub verdict: Option<Millis>,
+    pub settling: Option<Millis>,
+    pub retiming: bool,
+}
+
+impl FromValue for Outlook {
+    fn from_value(value: Value) -> FredResult<Self> {
+        let (now, deadline, verdict, settling, retiming) = value.convert()?;
+        Ok(Self { now, deadline, verdict, settling, retiming })
+    }
+}
+
+pub struct Due {
+    pub devices: Vec<Key>,
+    /// Present if there may be more: the `after` of the next call.
+    pub more_after: Option<Millis>,
+    pub outlook: Outlook,
+}
+
+/// One caller's place in the pass that applies changed timeouts.
+#[derive(Default)]
+pub struct RetimeStep {
+    finished: String,
+    next: String,
+}
+
+impl Store {
+    /// A slice of the devices that are ready for a verdict, or whose entry is later than `after`
+    /// and falls due within `ahead`.
+    pub async fn due(&self, partition: Partition, after: Millis, ahead: Millis, horizon: Horizon) -> StoreResult<Due> {
+        let arguments = vec![after.into(), ahead.into(), horizon.watermark.into(), (SLICE as i64).into()];
+        let (devices, more_after, outlook): (String, Option<Millis>, Value) =
+            self.on_partition(Lane::Quick, &DUE, partition, &[], arguments).await?;
+        Ok(Due { devices: codec::keys(&devices), more_after, outlook: outlook.convert()? })
+    }
+
+    /// Checks up to a slice of one partition's devices against their keys, and gives the verdicts
+    /// that `horizon` allows.
+    pub async fn offline(&self, partition: Partition, devices: &[Key], horizon: Horizon) -> StoreResult<Outlook> {
+        let devices: Vec<&str> = devices.iter().map(Key::as_str).collect();
+        let mut arguments: Vec<Value> = vec![horizon.watermark.into(), horizon.recovery.into(), horizon.grace.into()];
+        arguments.extend(devices.iter().map(|&device| Value::from(device)));
+        // A few verdicts should not wait behind a flood of reports.
+        let lane = if devices.len() <= SLICE / 8 { Lane::Quick } else { Lane::Bulk };
+        self.on_partition(lane, &OFFLINE, partition, &devices, arguments).await
+    }
+
+    /// [`Store::offline`] for any number of devices from any partitions.
+    pub async fn offline_all(&self, devices: Vec<Key>, horizon: Horizon) -> StoreResult<()> {
+        for (partition, devices) in self.by_partition(devices, Key::as_str) {
+            for slice in devices.chunks(SLICE) {
+                self.offline(partition, slice, horizon).await?;
+            }
+        }
+        Ok(())
+    }
+
+    pub async fn settle(&self, partition: Partition) -> StoreResult<usize> {
+        self.on_partition(Lane::Bulk, &SETTLE, partition, &[], vec![(SLICE as i64).into()]).await
+    }
+
+    /// Applies changed timeouts to one slice of a partition. False once none is left.
+    pub async fn retime(&self, partition: Partition, step: &mut RetimeStep) -> StoreResult<bool> {
+        let arguments = vec![step.finished.as_str().into(), step.next.as_str().into(), (SLICE as i64).into()];
+        let (devices, finished, next): (String, String, String) =
+            self.on_partition(Lane::Bulk, &STALE, partition, &[], arguments).await?;
+        let retime = |device: Key| Signal::new(device.clone(), device, Evidence::Retime);
+        self.apply(Vec::new(), codec::keys(&devices).into_iter().map(retime).collect()).await.into_result()?;
+        *step = RetimeStep { finished, next };
+        Ok(!step.finished.is_empty())
+    }
+
+    /// Returns once changed timeouts apply to every device.
+    pub async fn retime_all(&self) -> StoreResult<()> {
+        let finish = |partition| async move {
+            let mut step = RetimeStep::default();
+            while self.retime(partition, &mut step).await? {}
+            Ok(())
+        };
+        futures::future::try_join_all(self.partitions().map(finish)).await.map(drop)
+    }
+}

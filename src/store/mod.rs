@@ -27,12 +27,11 @@ use std::sync::atomic::AtomicU64;
 pub use client::Redis;
 pub use error::{StoreError, StoreResult};
 pub use expirations::{Expirations, Expired};
-pub use heads::{LogMarks, LogWatch};
+pub use heads::LogMarks;
 pub use keys::Partition;
 pub use log::{LogCursor, LogRead, Position};
 pub use members::{Beat, Horizon, Identity, Standing};
 pub use server::ServerFacts;
-pub use signals::Applied;
 pub use sweep::{Outlook, RetimeStep};
 
 use crate::config::PresenceSettings;

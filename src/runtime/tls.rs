@@ -29,7 +29,10 @@ pub fn server(cert: &Path, key: &Path) -> anyhow::Result<ServerConfig> {
     Ok(builder.with_no_client_auth().with_single_cert(certificates(cert)?, private_key(key)?)?)
 }
 
-#[expect(deprecated, reason = "ring lacks post-quantum key exchange, but fred and reqwest use it too, and it builds with a C compiler alone")]
+#[expect(
+    deprecated,
+    reason = "ring lacks post-quantum key exchange, but fred and reqwest use it too, and it builds with a C compiler alone"
+)]
 fn provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }

@@ -3,4 +3,5 @@
 #[allow(dead_code, unused_imports, reason = "each test uses only a part of the rig")]
 mod rig;
 
+mod faults;
 mod rig_check;

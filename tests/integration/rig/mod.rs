@@ -10,26 +10,34 @@
 
 mod background;
 mod base;
+mod certificates;
+mod cluster;
 mod daemon;
 mod http;
 mod mosquitto;
 mod mqtt;
 mod mqtt_link;
+mod node;
 mod north;
 mod proxy;
 mod receiver;
+mod sentinel;
 mod sse;
 
 use std::time::Duration;
 
 pub use base::{PATIENCE, Port, Process, Redis, Signal, eventually, stays, until, until_equal, within};
+pub use certificates::Certificates;
+pub use cluster::Cluster;
 pub use daemon::{Daemon, Launch, presenced};
 pub use http::{Answer, Http, escaped};
 pub use mosquitto::Mosquitto;
 pub use mqtt::{Message, Mqtt, Repeating};
+pub use node::{Node, Setup};
 pub use north::{Event, North};
 pub use proxy::Proxy;
 pub use receiver::{Delivery, Receiver};
+pub use sentinel::Sentinels;
 pub use sse::{EventStream, StreamEvent};
 
 /// The product of the devices that report through [`Rig::report`].

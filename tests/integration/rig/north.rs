@@ -34,7 +34,7 @@ pub struct Event {
 }
 
 impl Event {
-    fn read(message: &Message) -> Self {
+    pub fn read(message: &Message) -> Self {
         let json = message.json();
         let text = |value: &Value| value.as_str().unwrap_or_else(|| panic!("a field is not text in {json}")).to_owned();
         Self {

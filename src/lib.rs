@@ -20,12 +20,14 @@
 //! | `daemon` | Starting and stopping all of the above |
 //! | `local` | A private Redis and broker, as child processes |
 //! | `simulate` | A fleet of made-up devices |
+//! | `demo` | The daemon, private servers and a made-up fleet together |
 //! | `cli` | The command line |
 
 mod api;
 mod cli;
 mod config;
 mod daemon;
+mod demo;
 mod dispatch;
 mod expiry;
 mod fleet;

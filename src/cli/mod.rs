@@ -1,6 +1,8 @@
 //! The command line: one file for each subcommand.
 
+mod demo;
 mod serve;
+mod simulate;
 
 use std::process::ExitCode;
 
@@ -17,6 +19,8 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Serve(serve::Serve),
+    Demo(demo::Demo),
+    Simulate(simulate::Simulate),
 }
 
 /// Runs the command line of this process, and returns its exit status.
@@ -24,6 +28,8 @@ enum Command {
 pub async fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Serve(command) => command.run().await,
+        Command::Demo(command) => command.run().await,
+        Command::Simulate(command) => command.run().await,
     };
     outcome.unwrap_or_else(|error| {
         eprintln!("presenced: {error:#}");

@@ -3,22 +3,38 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use crate::local::{Ports, Servers};
 use crate::runtime::{self, logging};
 use crate::{config, daemon};
 
 /// Run the daemon
 #[derive(clap::Args)]
+#[command(mut_group("Ports", |ports| ports.requires("local")))]
 pub struct Serve {
     /// A TOML file of settings, which PRESENCED_<SECTION>__<NAME> overrides
     #[arg(long, short, value_name = "FILE")]
     config: Option<PathBuf>,
+    /// Run a private Redis and Mosquitto on loopback, and use those
+    #[arg(long)]
+    local: bool,
+    /// Where the private servers keep their data
+    #[arg(long, value_name = "FOLDER", default_value = "presenced-data", requires = "local")]
+    data: PathBuf,
+    #[command(flatten)]
+    ports: Ports,
 }
 
 impl Serve {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
-        let settings = config::load(self.config.as_deref())?;
+        let mut settings = config::load(self.config.as_deref())?;
         logging::init(&settings.log);
-        daemon::run(settings, runtime::termination()?).await?;
+        let stop = runtime::termination()?;
+        if self.local {
+            let servers = Servers::start(&self.data, &self.ports, &mut settings).await?;
+            servers.around(daemon::run(settings, stop)).await?;
+        } else {
+            daemon::run(settings, stop).await?;
+        }
         Ok(ExitCode::SUCCESS)
     }
 }

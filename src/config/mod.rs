@@ -16,7 +16,7 @@ pub use load::load;
 pub use secret::{Secret, ServerUrl};
 pub use servers::{HttpSettings, MqttSettings, RedisSettings};
 pub use tuning::{
-    EventSettings, ExpirySettings, HistorySettings, LogFormat, LogSettings, MirrorSettings, PresenceSettings,
+    EventSettings, ExpirySettings, HistorySettings, LogFormat, LogLevel, LogSettings, MirrorSettings, PresenceSettings,
     UnknownDevices,
 };
 

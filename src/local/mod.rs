@@ -72,7 +72,7 @@ impl Servers {
 fn claim(folder: &Path) -> anyhow::Result<File> {
     let open = || {
         DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-        File::open(folder)
+        File::create(folder.join("presenced.lock"))
     };
     let lock = open().with_context(|| format!("cannot use {} as the data folder", folder.display()))?;
     ensure!(

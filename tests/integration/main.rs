@@ -3,5 +3,10 @@
 #[allow(dead_code, unused_imports, reason = "each test uses only a part of the rig")]
 mod rig;
 
+mod demo;
 mod faults;
+mod local_mode;
 mod rig_check;
+mod shipped_configs;
+mod simulate;
+mod systemd;

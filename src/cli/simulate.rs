@@ -1,0 +1,49 @@
+//! `presenced simulate`: plays a fleet of devices against a broker.
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{anyhow, ensure};
+
+use crate::config::{self, LogSettings, MqttSettings};
+use crate::mqtt::Broker;
+use crate::runtime::{logging, termination};
+use crate::simulate::{self, Fleet, Plan};
+
+/// Play a fleet of devices against a broker
+#[derive(clap::Args)]
+pub struct Simulate {
+    /// The broker, as mqtt[s]://[user:password@]host:port [default: the daemon's mqtt settings]
+    #[arg(long, value_name = "URL", conflicts_with = "config")]
+    broker: Option<String>,
+    /// Take the broker, its login and its TLS files from this config of the daemon
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    #[command(flatten)]
+    plan: Plan,
+}
+
+impl Simulate {
+    pub async fn run(self) -> anyhow::Result<ExitCode> {
+        let fleet = Fleet::new(self.plan)?;
+        let settings = match self.broker {
+            Some(url) => at(url)?,
+            None => config::load(self.config.as_deref())?.mqtt,
+        };
+        logging::init(&LogSettings::default());
+        let stop = termination()?;
+        tracing::info!("simulating {} devices on {}; Ctrl-C stops it", fleet.members().len(), settings.url);
+        let tally = simulate::run(&Broker::new(&settings)?, &fleet, stop).await?;
+        writeln!(std::io::stdout(), "{tally}")?;
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+/// The URL is read here, since clap would repeat a bad one, password and all.
+fn at(url: String) -> anyhow::Result<MqttSettings> {
+    let url = url.try_into().map_err(|error| anyhow!("--broker: {error}"))?;
+    let settings = MqttSettings { url, ..MqttSettings::default() };
+    ensure!(settings.uses_tls() || settings.url.expose().scheme() == "mqtt", "--broker: use the scheme mqtt or mqtts");
+    Ok(settings)
+}

@@ -1,6 +1,7 @@
 //! The HTTP API. Handlers check input and shape answers; the work is done by the parts they call.
 
 mod access;
+mod activity;
 mod devices;
 mod events;
 mod extract;
@@ -9,6 +10,7 @@ mod page;
 mod problem;
 mod products;
 mod registry;
+mod rules;
 mod server;
 mod statuses;
 
@@ -54,6 +56,7 @@ struct Description;
 fn routes() -> OpenApiRouter<App> {
     let v1 = OpenApiRouter::new()
         .merge(access::routes())
+        .merge(activity::routes())
         .merge(devices::routes())
         .merge(events::routes())
         .merge(products::routes())

@@ -1,5 +1,6 @@
 //! What happens when a device changes. Each hook reads the log at its own pace and never writes presence.
 
 mod northbound;
+pub mod rules;
 
 pub use northbound::Northbound;

@@ -1,5 +1,7 @@
 //! The name of every key, and the partition of every device. All of it is part of the stored format.
 
+pub mod hooks;
+
 use std::fmt;
 
 use bytes::{BufMut, BytesMut};
@@ -104,6 +106,11 @@ impl PartitionKeys {
 
     pub fn records(&self) -> Key {
         self.core[1].clone()
+    }
+
+    /// A sorted set of what hooks did for a device, by time.
+    pub fn activity(&self, device: &str) -> Key {
+        tagged(&self.tag, &format!("activity:{device}"))
     }
 
     pub fn details(&self) -> Key {

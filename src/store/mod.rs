@@ -3,6 +3,7 @@
 //! Presence changes only inside the scripts in `lua/`. Each writes a record and its event in one
 //! step and is safe to run twice, so any call that fails may be repeated.
 
+mod activity;
 mod client;
 mod codec;
 mod error;
@@ -15,6 +16,7 @@ mod members;
 mod open;
 mod products;
 mod registry;
+mod rules;
 mod scan;
 mod script;
 mod server;
@@ -24,6 +26,7 @@ mod sweep;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
+pub use activity::Activity;
 pub use client::Redis;
 pub use error::{StoreError, StoreResult};
 pub use expirations::{Expirations, Expired};
@@ -31,6 +34,7 @@ pub use heads::LogMarks;
 pub use keys::Partition;
 pub use log::{LogCursor, LogRead, Position};
 pub use members::{Beat, Horizon, Identity, Standing};
+pub use rules::RuleKind;
 pub use server::ServerFacts;
 pub use sweep::{Outlook, RetimeStep};
 

@@ -1,0 +1,47 @@
+//! What the hooks did for a device.
+
+use std::cmp::Reverse;
+
+use axum::Json;
+use axum::extract::State;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use super::App;
+use super::devices::find;
+use super::extract::{Named, Params};
+use super::page::{Page, Paging};
+use super::problem::Answer;
+use crate::dispatch::Hook;
+use crate::hooks::Northbound;
+use crate::presence::{Millis, Reason, Record};
+use crate::store::Activity;
+
+pub fn routes() -> OpenApiRouter<App> {
+    OpenApiRouter::new().routes(routes!(get_activity))
+}
+
+/// List what the hooks did for a device, newest first
+#[utoipa::path(get, path = "/devices/{key}/activity", tag = "devices", params(("key" = String, Path), Paging), responses((status = OK, body = Page<Activity>)))]
+async fn get_activity(
+    State(app): State<App>,
+    Named(key): Named,
+    Params(paging): Params<Paging>,
+) -> Answer<Page<Activity>> {
+    let device = find(&app, &key, true).await?;
+    let (mut entries, announced_until) =
+        tokio::try_join!(app.store.activity(&key), app.store.handled_until(Northbound::NAME, &key))?;
+    entries.extend(announcement(&device.presence.record, announced_until));
+    entries.sort_by_key(|entry| Reverse(entry.at));
+    Ok(Json(paging.of(entries)))
+}
+
+/// The hook's position in the log tells what became of the last transition, at no cost for each event.
+fn announcement(record: &Record, announced_until: Millis) -> Option<Activity> {
+    let topic = if record.reachable { "/message/device/online" } else { "/message/device/offline" };
+    let (outcome, detail) = match announced_until >= record.since {
+        true => ("announced", format!("published on {topic}")),
+        false => ("waiting", format!("not yet published on {topic}")),
+    };
+    (record.reason != Reason::Registered).then(|| Activity::new(record.since, Northbound::NAME, outcome, detail))
+}

@@ -1,0 +1,23 @@
+-- Writes or deletes a rule, and gives its kind a new revision.
+--
+-- KEYS    the rules of the kind, the revisions
+-- ARGV    the kind, the name, the JSON (blank deletes it), the most rules allowed
+-- Result  {1 if the rule fits, 1 if it existed}
+
+local rules, revisions, kind, name, json = KEYS[1], KEYS[2], ARGV[1], ARGV[2], ARGV[3]
+
+local existed = redis.call('HEXISTS', rules, name)
+if json == '' then
+  if redis.call('HDEL', rules, name) == 0 then
+    return { 1, 0 }
+  end
+elseif existed == 0 and redis.call('HLEN', rules) >= tonumber(ARGV[4]) then
+  return { 0, 0 }
+else
+  redis.call('HSET', rules, name, json)
+end
+
+-- A time is not given out again after Redis has lost its data, as a count would be.
+local last = tonumber(redis.call('HGET', revisions, kind)) or 0
+redis.call('HSET', revisions, kind, string.format('%d', math.max(micros, last + 1)))
+return { 1, existed }

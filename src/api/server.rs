@@ -1,31 +1,56 @@
 //! The listener. It runs from the start, and answers 503 with the cause until the API can work.
+//!
+//! Each connection has its own task from the moment it is accepted, so a slow one holds up no other.
 
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use anyhow::Context;
 use axum::Router;
 use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
-use axum::serve::ListenerExt;
-use tokio::net::TcpListener;
+use axum::serve::Listener;
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::Semaphore;
+use tokio::time::timeout;
+use tokio_rustls::TlsAcceptor;
 use tower_service::Service;
 
 use super::problem::Problem;
 use super::{Closing, Health, Services};
 use crate::config::HttpSettings;
-use crate::runtime::Task;
+use crate::runtime::{Task, tls};
+
+/// For a TLS handshake, and for the headers of each request, which includes the wait for it.
+const OPENING_LIMIT: Duration = Duration::from_secs(10);
+/// Further clients wait to be accepted.
+const MAX_CONNECTIONS: u32 = 4096;
+/// A client that never finishes its request must not use up the time for draining.
+const CLOSING_LIMIT: Duration = Duration::from_secs(2);
 
 /// Cheap to clone.
 #[derive(Clone)]
 pub struct Server {
     health: Health,
+    tls: Option<TlsAcceptor>,
     api: Arc<OnceLock<Router>>,
     pub closing: Closing,
 }
 
 impl Server {
-    pub fn new(health: Health) -> Self {
-        Self { health, api: Arc::default(), closing: Closing::new() }
+    pub fn new(health: Health, tls: Option<TlsAcceptor>) -> Self {
+        Self { health, tls, api: Arc::default(), closing: Closing::new() }
+    }
+
+    /// `None` unless the settings ask for HTTPS.
+    pub fn tls(settings: &HttpSettings) -> anyhow::Result<Option<TlsAcceptor>> {
+        let config =
+            settings.cert_file.as_ref().zip(settings.key_file.as_ref()).map(|(cert, key)| tls::server(cert, key));
+        Ok(config.transpose().context("http: cannot set up TLS")?.map(|config| Arc::new(config).into()))
     }
 
     pub async fn bind(settings: &HttpSettings) -> anyhow::Result<TcpListener> {
@@ -39,20 +64,48 @@ impl Server {
         self.api.get_or_init(|| super::router(services));
     }
 
-    pub async fn run(self, listener: TcpListener, task: Task) -> anyhow::Result<()> {
-        let closing = self.closing.clone();
-        let routes = self.health.clone().routes().fallback(async move |request: Request| self.forward(request).await);
-        let listener = listener.tap_io(|socket| drop(socket.set_nodelay(true)));
-        let serving =
-            axum::serve(listener, routes).with_graceful_shutdown(closing.clone().cancelled_owned()).into_future();
-        tokio::pin!(serving);
-        if let Some(ended) = task.wait(&mut serving).await {
-            return Ok(ended?);
+    pub async fn run(self, mut listener: TcpListener, task: Task) -> anyhow::Result<()> {
+        let server = self.clone();
+        let routes = self.health.clone().routes().fallback(async move |request: Request| server.forward(request).await);
+        let connections = self.health.metrics.gauge("http_connections", "Open HTTP connections, of at most 4096");
+        let places = Arc::new(Semaphore::new(MAX_CONNECTIONS as usize));
+        while let Some(Ok(place)) = task.wait(places.clone().acquire_owned()).await
+            // axum's `accept` waits out errors such as a lack of file descriptors.
+            && let Some((socket, _)) = task.wait(Listener::accept(&mut listener)).await
+        {
+            let (server, routes, connections) = (self.clone(), routes.clone(), connections.clone());
+            tokio::spawn(async move {
+                connections.inc();
+                server.admit(socket, routes).await;
+                connections.dec();
+                drop(place);
+            });
         }
-        closing.cancel();
-        // A client that never finishes its request must not use up the time for draining.
-        tokio::time::timeout(std::time::Duration::from_secs(2), serving).await.ok();
+        drop(listener);
+        self.closing.cancel();
+        timeout(CLOSING_LIMIT, places.acquire_many(MAX_CONNECTIONS)).await.map(drop).ok();
         Ok(())
+    }
+
+    async fn admit(&self, socket: TcpStream, routes: Router) {
+        socket.set_nodelay(true).ok();
+        let Some(tls) = &self.tls else { return self.serve(socket, routes).await };
+        match timeout(OPENING_LIMIT, tls.accept(socket)).await {
+            Ok(Ok(stream)) => self.serve(stream, routes).await,
+            Ok(Err(error)) => tracing::debug!("a TLS handshake failed: {error}"),
+            Err(_) => tracing::debug!("a TLS handshake took too long"),
+        }
+    }
+
+    async fn serve(&self, stream: impl AsyncRead + AsyncWrite + Unpin, routes: Router) {
+        let mut http = http1::Builder::new();
+        http.timer(TokioTimer::new()).header_read_timeout(OPENING_LIMIT);
+        let mut connection =
+            std::pin::pin!(http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes)));
+        if self.closing.run_until_cancelled(connection.as_mut()).await.is_none() {
+            connection.as_mut().graceful_shutdown();
+            connection.await.ok();
+        }
     }
 
     async fn forward(&self, request: Request) -> Response {

@@ -22,6 +22,7 @@ pub struct Parts {
     pub redis: Redis,
     pub broker: Broker,
     pub router: Arc<Router>,
+    pub https: Option<tokio_rustls::TlsAcceptor>,
 }
 
 impl Parts {
@@ -31,6 +32,7 @@ impl Parts {
             redis: Redis::new(&settings.redis, &metrics)?,
             broker: Broker::new(&settings.mqtt)?,
             router: Arc::new(Router::new(&settings.ingest, &settings.mqtt.group)?),
+            https: Server::tls(&settings.http)?,
             metrics,
             settings,
         })
@@ -54,7 +56,7 @@ pub async fn run(settings: Settings, stop: impl Future<Output = ()>) -> anyhow::
     let (mut supervisor, ear) = (Supervisor::default(), Ear::default());
     let health =
         Health { pulses: supervisor.pulses(), ear: ear.clone(), metrics: metrics.clone(), fleet: Arc::default() };
-    let server = Server::new(health.clone());
+    let server = Server::new(health.clone(), parts.https.clone());
     supervisor.spawn(Stage::Intake, "http", |task| server.clone().run(listener, task));
     supervisor.spawn(Stage::Support, "systemd", |task| systemd::keep_informed(health, task));
 

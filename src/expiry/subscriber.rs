@@ -60,13 +60,17 @@ impl Subscriber {
         let mut backoff = Backoff::new(self.settings.backoff_min.duration(), self.settings.backoff_max.duration());
         let (mut warning, mut outgoing) = (Throttle::default(), None);
         loop {
+            let mut failover = pin!(self.store.redis().failover());
             let opening = timeout(Duration::from_secs(10), self.store.subscribe_to_expirations()).await;
             // A healthy subscription is closed only once its successor is open.
             drop(outgoing.take());
             let trouble = match opening {
                 Ok(Ok(mut expirations)) => {
                     self.subscribed.set(1);
-                    let cause = self.listen(&mut expirations, &mut backoff).await;
+                    let cause = tokio::select! {
+                        cause = self.listen(&mut expirations, &mut backoff) => cause,
+                        () = &mut failover => FAILOVER,
+                    };
                     self.rebuilds.with(cause).inc();
                     if matches!(cause, AGE | FAILOVER) {
                         outgoing = Some(expirations);
@@ -83,7 +87,7 @@ impl Subscriber {
                 tracing::warn!(failures, "no expiry events, so the sweep works alone for now: {trouble}");
             }
             tracing::debug!(delay_ms = delay.as_millis() as u64, "subscribing to expiry events again");
-            sleep(delay).await;
+            timeout(delay, failover).await.ok();
         }
     }
 
@@ -109,9 +113,6 @@ impl Subscriber {
                     self.store.offline_all(std::mem::take(&mut expired), self.ear.horizon()).await.ok();
                 }
                 _ = pings.tick() => {
-                    if expirations.is_outdated() {
-                        return FAILOVER;
-                    }
                     match timeout(settings.ping_timeout.duration(), expirations.ping()).await {
                         Ok(Ok(())) => {
                             failed_pings = 0;

@@ -1,24 +1,30 @@
-//! The connections to Redis, and the limits on what waits for them.
+//! Sends each call to the server that has its keys, and limits what waits for Redis.
+//!
+//! A call that may have run is never sent again here: its caller knows what must come before it.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow};
 use fred::prelude::*;
-use fred::types::config::UnresponsiveConfig;
-use fred::types::{ClusterHash, CustomCommand};
+use fred::types::CustomCommand;
 use tokio::sync::Semaphore;
+use tokio::time::{Instant, sleep, timeout_at};
 
+use super::line::configure;
+use super::link::CALL_TIMEOUT;
 use super::script::Script;
+use super::topology::{Primary, Topology};
 use super::{StoreError, StoreResult};
 use crate::config::RedisSettings;
-use crate::runtime::{Counter, Metrics, tls};
+use crate::runtime::{Counter, Metrics};
 
-const COMMAND_TIMEOUT: Duration = Duration::from_secs(3);
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
+const QUICK_CALLS: usize = 1024;
+/// Enough to keep Redis busy, and few enough that it turns to the quick lane in between.
+pub(super) const BULK_CALLS: usize = 8;
+const MIGRATION_PAUSE: Duration = Duration::from_millis(25);
 
-/// Bulk work has a connection of its own, so that a heartbeat or a query never queues behind it.
+/// Which of a server's connections a call takes.
 #[derive(Debug, Clone, Copy)]
 pub(super) enum Lane {
     Quick,
@@ -27,64 +33,53 @@ pub(super) enum Lane {
 
 /// Redis as a server, before anything is known about its data. Cheap to clone.
 #[derive(Clone)]
-pub struct Redis(Arc<Connections>);
+pub struct Redis(Arc<Shared>);
 
-struct Connections {
-    config: Config,
-    quick: (Client, Semaphore),
-    bulk: (Client, Semaphore),
-    reconnects: Arc<AtomicU64>,
+struct Shared {
+    topology: Arc<Topology>,
+    quick: Semaphore,
+    bulk: Semaphore,
     errors: Counter,
 }
 
 impl Redis {
     /// Checks the settings and opens nothing.
     pub fn new(settings: &RedisSettings, metrics: &Metrics) -> anyhow::Result<Self> {
-        let config = configure(settings)?;
-        let client = || {
-            let mut policy = ReconnectPolicy::new_exponential(0, 50, 500, 2);
-            policy.set_jitter(50);
-            builder(config.clone()).set_policy(policy).build()
-        };
-        Ok(Self(Arc::new(Connections {
-            quick: (client()?, Semaphore::new(1024)),
-            bulk: (client()?, Semaphore::new(BULK_CALLS)),
-            reconnects: Arc::default(),
+        Ok(Self(Arc::new(Shared {
+            topology: Topology::new(configure(settings)?),
+            quick: Semaphore::new(QUICK_CALLS),
+            bulk: Semaphore::new(BULK_CALLS),
             errors: metrics.counter("redis_errors", "Calls to Redis that failed"),
-            config,
         })))
     }
 
     /// Makes one attempt. After a success, the connections restore themselves.
     pub async fn connect(&self) -> StoreResult<()> {
-        for (client, _) in [&self.0.quick, &self.0.bulk] {
-            if !client.is_connected() {
-                client.init().await?;
-                let (mut reconnected, count) = (client.reconnect_rx(), self.0.reconnects.clone());
-                tokio::spawn(async move {
-                    while reconnected.recv().await != Err(tokio::sync::broadcast::error::RecvError::Closed) {
-                        count.fetch_add(1, Ordering::Relaxed);
-                    }
-                });
-            }
-        }
-        Ok(())
+        self.0.topology.discover().await?;
+        self.on(Lane::Quick, 0, |client| async move { client.ping(None).await }).await
     }
 
     pub fn is_cluster(&self) -> bool {
-        self.0.config.server.is_clustered()
+        self.config().server.is_clustered()
+    }
+
+    /// Resolves at the first change of primaries after this call.
+    pub fn failover(&self) -> impl Future<Output = ()> + use<> {
+        let mut primaries = self.0.topology.primaries.subscribe();
+        async move { drop(primaries.changed().await) }
     }
 
     pub(super) fn reconnects(&self) -> u64 {
-        self.0.reconnects.load(Ordering::Relaxed)
+        self.0.topology.interruptions.load(Ordering::Relaxed)
     }
 
     pub(super) fn config(&self) -> &Config {
-        &self.0.config
+        &self.0.topology.config
     }
 
-    pub(super) fn client(&self) -> &Client {
-        &self.0.quick.0
+    /// The servers that take writes right now, sorted.
+    pub(super) fn primaries(&self) -> Vec<Arc<Primary>> {
+        self.0.topology.primaries.borrow().values().cloned().collect()
     }
 
     pub(super) async fn eval<T: FromValue>(
@@ -94,7 +89,20 @@ impl Redis {
         keys: Vec<Key>,
         arguments: Vec<Value>,
     ) -> StoreResult<T> {
-        self.on(lane, |client| script.evalsha_with_reload(client, keys, arguments)).await
+        let slot = keys.first().map_or(0, Key::cluster_hash);
+        let eval = |client: Client| {
+            let (keys, arguments) = (&keys, &arguments);
+            async move {
+                match script.evalsha(&client, keys.clone(), arguments.clone()).await {
+                    Err(error) if error.details().starts_with("NOSCRIPT") => {
+                        script.load(&client).await?;
+                        script.evalsha(&client, keys.clone(), arguments.clone()).await
+                    }
+                    answer => answer,
+                }
+            }
+        };
+        self.on(lane, slot, eval).await
     }
 
     /// Runs a command whose first argument is its only key.
@@ -105,58 +113,56 @@ impl Redis {
         key: Key,
         arguments: impl IntoIterator<Item = Value>,
     ) -> StoreResult<T> {
-        let command = CustomCommand::new_static(name, ClusterHash::Custom(key.cluster_hash()), false);
+        let slot = key.cluster_hash();
         let arguments: Vec<Value> = std::iter::once(key.into_bytes().into()).chain(arguments).collect();
-        self.on(lane, |client| client.custom(command, arguments)).await
+        let command = |client: Client| {
+            let arguments = arguments.clone();
+            async move { client.custom(CustomCommand::new_static(name, None, false), arguments).await }
+        };
+        self.on(lane, slot, command).await
     }
 
-    /// fred's own queue has no bound, so a call first takes one of its lane's places.
-    async fn on<'a, T, F>(&'a self, lane: Lane, call: impl FnOnce(&'a Client) -> F) -> StoreResult<T>
+    /// A call that a cluster turns away has not run, and waits for its slot to finish moving. It does
+    /// not follow ASK, since a script's keys may lie on both sides, and some of them do not exist.
+    async fn on<T, F>(&self, lane: Lane, slot: u16, call: impl Fn(Client) -> F) -> StoreResult<T>
     where
         F: Future<Output = FredResult<T>>,
     {
-        let (client, places) = match lane {
+        let limit = Instant::now() + CALL_TIMEOUT;
+        loop {
+            let outcome = self.attempt(lane, slot, limit, &call).await;
+            if let Err(StoreError::Unreachable(cause)) = &outcome {
+                self.0.topology.doubt();
+                let is_moving = ["MOVED ", "ASK ", "TRYAGAIN "].iter().any(|word| cause.starts_with(word));
+                if is_moving && !self.is_cluster() {
+                    return Err(StoreError::Incompatible(
+                        "redis.url names a node of a cluster; use the scheme redis-cluster or rediss-cluster".into(),
+                    ));
+                } else if is_moving && Instant::now() < limit {
+                    sleep(MIGRATION_PAUSE).await;
+                    continue;
+                }
+            }
+            self.0.errors.inc_by(outcome.is_err().into());
+            return outcome;
+        }
+    }
+
+    /// fred's own queue has no bound, so a call first takes one of its lane's places.
+    async fn attempt<T, F>(&self, lane: Lane, slot: u16, limit: Instant, call: impl Fn(Client) -> F) -> StoreResult<T>
+    where
+        F: Future<Output = FredResult<T>>,
+    {
+        let places = match lane {
             Lane::Quick => &self.0.quick,
             Lane::Bulk => &self.0.bulk,
         };
-        let outcome = match tokio::time::timeout(COMMAND_TIMEOUT, places.acquire()).await {
-            Ok(_place) => call(client).await.map_err(StoreError::from),
-            Err(_) => Err(StoreError::Unreachable("too many calls are waiting".into())),
-        };
-        outcome.inspect_err(|_| {
-            self.0.errors.inc();
-        })
+        let place = timeout_at(limit, places.acquire()).await;
+        let _place = place.map_err(|_| StoreError::Unreachable("too many calls are waiting".into()))?;
+        let primary = self.0.topology.primary(slot)?;
+        match lane {
+            Lane::Quick => primary.quick.call(call).await,
+            Lane::Bulk => primary.bulk.call(call).await,
+        }
     }
-}
-
-/// Enough to keep Redis busy, and few enough that it turns to the quick lane in between.
-pub(super) const BULK_CALLS: usize = 8;
-
-pub(super) fn builder(config: Config) -> Builder {
-    let mut builder = Builder::from_config(config);
-    builder.with_performance_config(|performance| performance.default_command_timeout = COMMAND_TIMEOUT);
-    builder.with_connection_config(|connection| {
-        connection.connection_timeout = CONNECT_TIMEOUT;
-        connection.internal_command_timeout = CONNECT_TIMEOUT;
-        connection.tcp.nodelay = Some(true);
-        // A command is repeated by its caller, who knows what must come before it.
-        connection.max_command_attempts = 1;
-        connection.reconnect_on_auth_error = true;
-        connection.unresponsive =
-            UnresponsiveConfig { max_timeout: Some(COMMAND_TIMEOUT), interval: Duration::from_secs(1) };
-    });
-    builder
-}
-
-fn configure(settings: &RedisSettings) -> anyhow::Result<Config> {
-    let mut config =
-        Config::from_url(settings.url.expose().as_str()).map_err(|error| anyhow!("redis.url: {}", error.details()))?;
-    config.username = settings.url.username();
-    config.password =
-        settings.password.clone().or_else(|| settings.url.password()).map(|secret| secret.expose().to_owned());
-    if settings.uses_tls() {
-        let tls = tls::client(settings.ca_file.as_deref(), settings.cert_file.as_deref(), settings.key_file.as_deref());
-        config.tls = Some(tls.context("redis: cannot set up TLS")?.into());
-    }
-    Ok(config)
 }

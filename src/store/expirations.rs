@@ -7,24 +7,20 @@ use fred::types::{CustomCommand, KeyspaceEvent};
 use futures::future::{select_all, try_join_all};
 use tokio::sync::broadcast::{self, error::RecvError};
 
-use super::client::{Lane, builder};
+use super::client::Lane;
 use super::keys::CANARY_PREFIX;
+use super::line::Line;
 use super::{Store, StoreError, StoreResult};
 use crate::presence;
 
-/// Events beyond this are dropped, and the sweep finds their devices.
-const BUFFERED_EVENTS: usize = 4096;
-
 pub struct Expirations {
     store: Store,
-    primaries: Vec<Server>,
     nodes: Vec<Node>,
 }
 
 struct Node {
-    client: Client,
+    line: Line,
     events: broadcast::Receiver<KeyspaceEvent>,
-    connection: fred::types::ConnectHandle,
 }
 
 #[derive(Debug)]
@@ -38,8 +34,9 @@ pub enum Expired {
 impl Store {
     pub async fn subscribe_to_expirations(&self) -> StoreResult<Expirations> {
         let primaries = self.0.redis.primaries();
-        let nodes = try_join_all(primaries.iter().map(|server| Node::open(self.0.redis.config(), server))).await?;
-        Ok(Expirations { store: self.clone(), primaries, nodes })
+        let nodes: Vec<_> =
+            primaries.iter().map(|primary| Node::open(self.0.redis.config(), &primary.server)).collect();
+        Ok(Expirations { store: self.clone(), nodes: try_join_all(nodes).await? })
     }
 
     /// Makes an expiry event now, so that silence means a broken subscription even in a quiet fleet.
@@ -67,49 +64,30 @@ impl Expirations {
     }
 
     pub fn ping(&self) -> impl Future<Output = StoreResult<()>> + use<> {
-        let clients: Vec<Client> = self.nodes.iter().map(|node| node.client.clone()).collect();
+        let clients: Vec<Client> = self.nodes.iter().map(|node| node.line.client.clone()).collect();
         async move {
             let pings: Vec<_> = clients.iter().map(ping).collect();
             try_join_all(pings).await.map(drop)
         }
     }
-
-    /// Whether a failover or a resharding has changed the primaries since it was opened.
-    pub fn is_outdated(&self) -> bool {
-        self.primaries != self.store.0.redis.primaries()
-    }
 }
 
 impl Node {
     async fn open(config: &Config, server: &Server) -> StoreResult<Self> {
-        let config = Config { server: ServerConfig::Centralized { server: server.clone() }, ..config.clone() };
-        let channel = format!("__keyevent@{}__:expired", config.database.unwrap_or(0));
-        let mut builder = builder(config);
-        builder.with_performance_config(|performance| {
-            performance.broadcast_channel_capacity = BUFFERED_EVENTS;
-            performance.default_command_timeout = std::time::Duration::ZERO;
-        });
-        // Its owner decides how many unanswered pings are too many.
-        let client = builder.with_connection_config(|connection| connection.unresponsive.max_timeout = None).build()?;
-        let node = Self { events: client.keyspace_event_rx(), connection: client.init().await?, client };
+        let line = Line::open(config, server, true).await?;
+        let events = line.client.keyspace_event_rx();
         // `subscribe` returns before the server answers; the ping behind it shows that it has.
-        node.client.subscribe(channel).await?;
-        ping(&node.client).await?;
-        Ok(node)
+        line.client.subscribe(format!("__keyevent@{}__:expired", config.database.unwrap_or(0))).await?;
+        ping(&line.client).await?;
+        Ok(Self { line, events })
     }
 
     async fn next(&mut self) -> Result<KeyspaceEvent, RecvError> {
         tokio::select! {
             biased;
             event = self.events.recv() => event,
-            _ = &mut self.connection => Err(RecvError::Closed),
+            () = self.line.closed.cancelled() => Err(RecvError::Closed),
         }
-    }
-}
-
-impl Drop for Node {
-    fn drop(&mut self) {
-        self.connection.abort();
     }
 }
 

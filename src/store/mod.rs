@@ -11,6 +11,8 @@ mod expirations;
 mod heads;
 mod keys;
 mod leases;
+mod line;
+mod link;
 mod log;
 mod members;
 mod open;
@@ -21,7 +23,9 @@ mod scan;
 mod script;
 mod server;
 mod signals;
+mod survey;
 mod sweep;
+mod topology;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;

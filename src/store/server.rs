@@ -2,10 +2,7 @@
 
 use std::collections::HashMap;
 
-use fred::prelude::*;
-use fred::types::config::Server;
-use fred::types::{CustomCommand, InfoKind};
-
+use super::survey::ask;
 use super::{Redis, StoreResult};
 
 /// One primary's `INFO`, and the setting that `INFO` does not show.
@@ -40,16 +37,15 @@ impl ServerFacts {
 impl Redis {
     pub async fn facts(&self) -> StoreResult<Vec<ServerFacts>> {
         let mut facts = Vec::new();
-        for server in self.primaries() {
-            let node = self.client().with_cluster_node(server.clone());
-            let ask = || CustomCommand::new_static("CONFIG", None, false);
-            let question = || vec!["GET", "notify-keyspace-events"];
-            let (info, setting): (String, FredResult<Vec<String>>) = match self.is_cluster() {
-                true => (node.info(None).await?, node.custom(ask(), question()).await),
-                false => (self.client().info(None).await?, self.client().custom(ask(), question()).await),
-            };
+        for primary in self.primaries() {
+            let info: String = ask(&primary.quick, "INFO", &[]).await?;
+            let setting = ask::<Vec<String>>(&primary.quick, "CONFIG", &["GET", "notify-keyspace-events"]).await;
             let notify_keyspace_events = setting.ok().and_then(|pair| pair.into_iter().nth(1));
-            facts.push(ServerFacts { address: server.to_string(), info: parse_info(&info), notify_keyspace_events });
+            facts.push(ServerFacts {
+                address: primary.server.to_string(),
+                info: parse_info(&info),
+                notify_keyspace_events,
+            });
         }
         Ok(facts)
     }
@@ -57,28 +53,12 @@ impl Redis {
     /// Each primary's used memory and its `maxmemory`, if it has one.
     pub async fn memory(&self) -> StoreResult<Vec<(u64, Option<u64>)>> {
         let mut memory = Vec::new();
-        for server in self.primaries() {
-            let info: String = match self.is_cluster() {
-                true => self.client().with_cluster_node(server).info(Some(InfoKind::Memory)).await?,
-                false => self.client().info(Some(InfoKind::Memory)).await?,
-            };
-            let info = parse_info(&info);
+        for primary in self.primaries() {
+            let info = parse_info(&ask::<String>(&primary.quick, "INFO", &["memory"]).await?);
             let bytes = |field: &str| info.get(field).and_then(|value| value.parse().ok()).unwrap_or(0);
             memory.push((bytes("used_memory"), Some(bytes("maxmemory")).filter(|&limit| limit > 0)));
         }
         Ok(memory)
-    }
-
-    /// The servers that take writes right now, sorted.
-    pub(super) fn primaries(&self) -> Vec<Server> {
-        let client = self.client();
-        let mut primaries = match (client.cached_cluster_state(), client.sentinel_primary()) {
-            (Some(cluster), _) => cluster.unique_primary_nodes(),
-            (None, Some(primary)) => vec![primary],
-            (None, None) => self.config().server.hosts(),
-        };
-        primaries.sort();
-        primaries
     }
 }
 

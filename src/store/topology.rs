@@ -1,0 +1,173 @@
+//! Which server takes each key, kept current through failovers and resharding.
+//!
+//! fred's own routing is not used. In 10.1 it hangs once a slot has migrated, can pair an answer with
+//! the wrong call after ASK, and stays with a primary that Sentinels have replaced while it lives.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use fred::prelude::*;
+use fred::types::config::Server;
+use futures::future::select_ok;
+use tokio::sync::{Notify, watch};
+use tokio::time::{Instant, sleep, timeout};
+
+use super::link::Link;
+use super::survey::{Layout, ask_cluster, ask_sentinel};
+use super::{StoreError, StoreResult};
+use crate::runtime::lock;
+
+/// A primary that Sentinels have replaced gives no sign of it, so they are asked even when all is well.
+const SENTINEL_INTERVAL: Duration = Duration::from_millis(500);
+const SURVEY_SPACING: Duration = Duration::from_millis(100);
+/// An epoch that no Sentinel has named for this long is from Sentinels that have since been set up anew.
+const EPOCH_LIFE: Duration = Duration::from_secs(10);
+
+/// Bulk work has a connection of its own, so that a heartbeat or a query never queues behind it.
+pub(super) struct Primary {
+    pub server: Server,
+    pub quick: Link,
+    pub bulk: Link,
+}
+
+pub(super) struct Topology {
+    pub config: Arc<Config>,
+    /// Rises when a connection or a primary is replaced, either of which may mean lost writes.
+    pub interruptions: Arc<AtomicU64>,
+    pub primaries: watch::Sender<BTreeMap<Server, Arc<Primary>>>,
+    known: Mutex<Known>,
+    doubt: Arc<Notify>,
+}
+
+struct Known {
+    ranges: Vec<(u16, Arc<Primary>)>,
+    advisers: BTreeMap<Server, Arc<Link>>,
+    epoch: u64,
+    confirmed: Instant,
+}
+
+impl Topology {
+    pub fn new(config: Config) -> Arc<Self> {
+        let known = Known { ranges: Vec::new(), advisers: BTreeMap::new(), epoch: 0, confirmed: Instant::now() };
+        let topology = Self {
+            config: config.into(),
+            interruptions: Arc::default(),
+            primaries: watch::Sender::default(),
+            known: known.into(),
+            doubt: Arc::default(),
+        };
+        let ranges = topology.seeds().filter(|_| topology.is_fixed()).map(|server| (0, server)).collect();
+        topology.adopt(Layout { ranges, ..Layout::default() });
+        topology.into()
+    }
+
+    /// Finds the primaries, and keeps following them from then on.
+    pub async fn discover(self: &Arc<Self>) -> StoreResult<()> {
+        if self.primaries.borrow().is_empty() {
+            self.survey().await?;
+            let (topology, doubt) = (Arc::downgrade(self), self.doubt.clone());
+            let interval = if self.config.server.is_sentinel() { SENTINEL_INTERVAL } else { Duration::from_secs(60) };
+            tokio::spawn(async move {
+                loop {
+                    timeout(interval, doubt.notified()).await.ok();
+                    let Some(topology) = topology.upgrade() else { return };
+                    // The calls that fail meanwhile say what is wrong.
+                    topology.survey().await.ok();
+                    sleep(SURVEY_SPACING).await;
+                }
+            });
+        }
+        Ok(())
+    }
+
+    pub fn primary(&self, slot: u16) -> StoreResult<Arc<Primary>> {
+        let ranges = &lock(&self.known).ranges;
+        let range = ranges[..ranges.partition_point(|&(first, _)| first <= slot)].last();
+        range
+            .map(|(_, primary)| primary.clone())
+            .ok_or_else(|| StoreError::Unreachable(format!("no server has slot {slot}")))
+    }
+
+    /// Has the layout looked up again soon.
+    pub fn doubt(&self) {
+        self.doubt.notify_one();
+    }
+
+    /// Asks every adviser, and returns at the first answer. Later answers are taken in as they come.
+    async fn survey(self: &Arc<Self>) -> StoreResult<()> {
+        let advisers = lock(&self.known).advisers.clone();
+        // An adviser that is still busy with an earlier question is not asked another.
+        let idle = advisers.into_iter().filter(|(_, link)| Arc::strong_count(link) <= 2);
+        let questions: Vec<_> = idle.map(|(server, link)| tokio::spawn(self.clone().consult(server, link))).collect();
+        let unanswered = || StoreError::Unreachable("no server says which is the primary".into());
+        if questions.is_empty() {
+            return Err(unanswered());
+        }
+        let answers = questions.into_iter().map(|task| Box::pin(async { task.await.map_err(|_| unanswered())? }));
+        select_ok(answers).await.map(drop)
+    }
+
+    async fn consult(self: Arc<Self>, adviser: Server, link: Arc<Link>) -> StoreResult<()> {
+        let mut layout = match &self.config.server {
+            ServerConfig::Sentinel { service_name, .. } => ask_sentinel(&link, service_name).await?,
+            _ => ask_cluster(&link, &adviser).await?,
+        };
+        layout.advisers.push(adviser);
+        self.adopt(layout);
+        Ok(())
+    }
+
+    fn adopt(&self, layout: Layout) {
+        let mut known = lock(&self.known);
+        if layout.epoch < known.epoch && known.confirmed.elapsed() < EPOCH_LIFE {
+            return;
+        }
+        let old = self.primaries.borrow().clone();
+        let servers: BTreeSet<_> = layout.ranges.iter().map(|(_, server)| server).collect();
+        let primary = |server: &Server| old.get(server).cloned().unwrap_or_else(|| self.new_primary(server));
+        let primaries: BTreeMap<_, _> = servers.into_iter().map(|server| (server.clone(), primary(server))).collect();
+        let adviser = |server: Server| {
+            let link = known.advisers.get(&server).cloned().unwrap_or_else(|| self.new_adviser(&server));
+            (server, link)
+        };
+        *known = Known {
+            advisers: self.seeds().chain(layout.advisers).map(adviser).collect(),
+            ranges: layout.ranges.iter().map(|(first, server)| (*first, primaries[server].clone())).collect(),
+            epoch: layout.epoch,
+            confirmed: Instant::now(),
+        };
+        if !old.keys().eq(primaries.keys()) {
+            if !old.is_empty() {
+                let names: Vec<_> = primaries.keys().map(ToString::to_string).collect();
+                tracing::warn!(primaries = names.join(" "), "Redis has other primaries; following them");
+                self.interruptions.fetch_add(1, Ordering::Relaxed);
+            }
+            self.primaries.send_replace(primaries);
+        }
+    }
+
+    fn is_fixed(&self) -> bool {
+        self.config.server.is_centralized()
+    }
+
+    /// fred leaves the brackets on an IPv6 address.
+    fn seeds(&self) -> impl Iterator<Item = Server> + use<> {
+        self.config.server.hosts().into_iter().map(|seed| Server::new(seed.host.trim_matches(['[', ']']), seed.port))
+    }
+
+    /// The bulk connection may be closed for lying idle. The quick one never is, so its loss is what counts.
+    fn new_primary(&self, server: &Server) -> Arc<Primary> {
+        let link = |losses| Link::new(self.config.clone(), server.clone(), losses);
+        Primary { server: server.clone(), quick: link(self.interruptions.clone()), bulk: link(Arc::default()) }.into()
+    }
+
+    fn new_adviser(&self, server: &Server) -> Arc<Link> {
+        let mut config = Config::clone(&self.config);
+        if let ServerConfig::Sentinel { username, password, .. } = &self.config.server {
+            (config.username, config.password, config.database) = (username.clone(), password.clone(), None);
+        }
+        Link::new(config.into(), server.clone(), Arc::default()).into()
+    }
+}

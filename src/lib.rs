@@ -41,5 +41,7 @@ mod presence;
 mod runtime;
 mod simulate;
 mod store;
+#[cfg(test)]
+mod testing;
 
 pub use cli::main;

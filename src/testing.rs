@@ -14,7 +14,13 @@ use crate::store::{Redis, Store};
 
 /// The same cases at every run.
 pub fn seeded_runner(cases: u32) -> TestRunner {
-    TestRunner::new(Config { cases, rng_seed: RngSeed::Fixed(8470), failure_persistence: None, max_shrink_iters: 200, ..Config::default() })
+    TestRunner::new(Config {
+        cases,
+        rng_seed: RngSeed::Fixed(8470),
+        failure_persistence: None,
+        max_shrink_iters: 200,
+        ..Config::default()
+    })
 }
 
 /// Empties the server and opens it with three partitions.

@@ -43,9 +43,9 @@ impl Sweep {
                     backoff.reset();
                     task.wait(self.rest(outlook, next_look)).await;
                 }
-                // The heartbeat says what is wrong with Redis, once for all partitions.
                 Err(error) => {
-                    tracing::debug!(partition = %self.partition, "cannot sweep: {error}");
+                    // The heartbeat tells of it, once for all partitions.
+                    self.ear.sweep_failed(format!("partition {} cannot be swept: {error}", self.partition));
                     task.sleep(backoff.next_delay()).await;
                 }
             }

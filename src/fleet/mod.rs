@@ -8,6 +8,8 @@ mod feed;
 mod follower;
 mod index;
 mod merger;
+#[cfg(test)]
+mod properties;
 mod registry;
 mod snapshot;
 

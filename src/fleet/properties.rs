@@ -25,14 +25,22 @@ fn name(prefix: &str, random: &mut StdRng) -> Key {
 
 async fn change(store: &Store, random: &mut StdRng) {
     let first = random.random_range(0..DEVICES);
-    let devices: Vec<_> = (first..DEVICES).step_by(random.random_range(1..5)).take(random.random_range(1..900)).map(device).collect();
+    let devices: Vec<_> =
+        (first..DEVICES).step_by(random.random_range(1..5)).take(random.random_range(1..900)).map(device).collect();
     match random.random_range(0..5) {
         0 => drop(store.remove(&devices).await.unwrap()),
         1 | 2 => {
             let entry = |device| {
                 let tags = (0..random.random_range(0..3)).map(|_| name("t", random).to_string()).collect();
                 let (details, gateway) = (Details::new(None, tags).unwrap(), Some(name("g", random)));
-                Registration { device, product: name("p", random), timeout: None, enabled: random.random_bool(0.9), gateway, details }
+                Registration {
+                    device,
+                    product: name("p", random),
+                    timeout: None,
+                    enabled: random.random_bool(0.9),
+                    gateway,
+                    details,
+                }
             };
             store.register(&devices.into_iter().map(entry).collect::<Vec<_>>()).await.unwrap();
         }
@@ -40,7 +48,10 @@ async fn change(store: &Store, random: &mut StdRng) {
             let signal = |device| {
                 let evidence = Evidence::Snapshot(Status::ALL[random.random_range(0..3)]);
                 let evidence = if random.random_bool(0.5) { evidence } else { Evidence::Report };
-                Signal { via: random.random_bool(0.3).then(|| name("g", random)), ..Signal::new(device, name("p", random), evidence) }
+                Signal {
+                    via: random.random_bool(0.3).then(|| name("g", random)),
+                    ..Signal::new(device, name("p", random), evidence)
+                }
             };
             store.apply(Vec::new(), devices.into_iter().map(signal).collect()).await.into_result().unwrap();
         }
@@ -58,7 +69,15 @@ async fn compare(fleet: &Fleet, random: &mut StdRng) {
         let (entry, record) = (index.get(&device.key).unwrap(), &device.presence.record);
         assert_eq!(
             (entry.status, entry.reachable, entry.marked, entry.enabled, entry.product, entry.gateway, entry.tags),
-            (record.status(), record.reachable, record.marked, record.enabled, &record.product, record.gateway.as_ref(), &device.details.tags[..])
+            (
+                record.status(),
+                record.reachable,
+                record.marked,
+                record.enabled,
+                &record.product,
+                record.gateway.as_ref(),
+                &device.details.tags[..]
+            )
         );
     }
     for _ in 0..20 {

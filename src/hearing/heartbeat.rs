@@ -118,7 +118,8 @@ impl Heartbeat {
     }
 
     fn hearing_after(&self, beat: Beat) -> Hearing {
-        let deaf = self.deafness(beat.standing);
+        let sweep_error = lock(&self.ear.0.sweep_error).clone().filter(|(_, at)| at.elapsed() < STALE / 2);
+        let deaf = self.deafness(beat.standing).or(sweep_error.map(|(error, _)| error));
         let peers_behind = beat.now - beat.horizon.watermark > STALE.as_millis() as Millis;
         let held = deaf.clone().or_else(|| peers_behind.then(|| "another daemon has stopped hearing".into()));
         let steady = self.well_since.is_some_and(|since| since.elapsed() >= STEADY);

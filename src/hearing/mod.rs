@@ -60,6 +60,7 @@ struct Shared {
     link: watch::Sender<Link>,
     last_packet: Mutex<Instant>,
     commit_error: Mutex<Option<String>>,
+    sweep_error: Mutex<Option<(String, Instant)>>,
     mark: watch::Sender<Option<Mark>>,
     probe_wanted: Notify,
     hearing: watch::Sender<Hearing>,
@@ -72,6 +73,7 @@ impl Default for Ear {
             link: watch::Sender::new(Link::Down("not connected yet".into())),
             last_packet: Mutex::new(Instant::now()),
             commit_error: Mutex::default(),
+            sweep_error: Mutex::default(),
             mark: watch::Sender::new(None),
             probe_wanted: Notify::new(),
             hearing: watch::Sender::new(Hearing { deaf: starting.clone(), held: starting, ..Hearing::default() }),
@@ -90,6 +92,11 @@ impl Ear {
 
     pub fn set_commit_error(&self, error: Option<String>) {
         *lock(&self.0.commit_error) = error;
+    }
+
+    /// A sweep that keeps failing says so again at least twice a second.
+    pub fn sweep_failed(&self, error: String) {
+        *lock(&self.0.sweep_error) = Some((error, Instant::now()));
     }
 
     pub fn reached(&self, mark: Mark) {

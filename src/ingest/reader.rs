@@ -8,7 +8,7 @@ use crate::config::Settings;
 use crate::hearing::Mark;
 use crate::leases::Leases;
 use crate::mqtt::Message;
-use crate::presence::{self, Millis, Payload, Signal};
+use crate::presence::{self, Evidence, Millis, Payload, Signal};
 use crate::runtime::logging::Throttle;
 use crate::runtime::{Counter, Metrics};
 use crate::store::Store;
@@ -51,6 +51,7 @@ impl Reader {
     pub(super) fn read(&mut self, message: &Message) {
         self.messages.inc();
         let reading = self.router.read(message, &mut self.heard);
+        self.signals.extend(self.heard.first().and_then(|first| gateway_report(&first.signal)));
         for Heard { signal, payload } in self.heard.drain(..) {
             // Where every daemon gets the message, one of them keeps it.
             let is_ours =
@@ -75,4 +76,10 @@ impl Reader {
         self.arrival = None;
         queue.push(&mut self.signals, &mut self.payloads, mark)
     }
+}
+
+/// A gateway that passes on a child's report is alive, even if it never speaks of itself.
+fn gateway_report(signal: &Signal) -> Option<Signal> {
+    let gateway = signal.via.as_ref().filter(|_| signal.evidence == Evidence::Report)?;
+    Some(Signal::new(gateway.clone(), signal.product.clone(), Evidence::Report))
 }

@@ -17,6 +17,8 @@ mod log;
 mod members;
 mod open;
 mod products;
+#[cfg(test)]
+mod properties;
 mod registry;
 mod rules;
 mod scan;

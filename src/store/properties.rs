@@ -17,8 +17,15 @@ enum Step {
     /// The key runs out, and nobody has noticed yet.
     Expire(&'static str),
     /// A trigger calls the offline script, with or without cause.
-    Check { device: &'static str, heard_up_to_now: bool },
-    Register { device: &'static str, enabled: bool, minutes: Option<u64> },
+    Check {
+        device: &'static str,
+        heard_up_to_now: bool,
+    },
+    Register {
+        device: &'static str,
+        enabled: bool,
+        minutes: Option<u64>,
+    },
 }
 
 fn signal() -> impl Strategy<Value = Signal> {
@@ -86,7 +93,8 @@ async fn whole_log(store: &Store) -> Vec<Event> {
 async fn check_deadlines(store: &Store, server: &Server) {
     for (device, found) in DEVICES.iter().zip(store.inspect(&DEVICES.map(Key::trusted)).await.unwrap()) {
         let keys = store.0.keys.of(store.partition_of(device)).core();
-        let [entry, lapsed] = [3, 4].map(|set| server.call::<Option<i64>>(&["ZSCORE", keys[set].as_str().unwrap(), device]));
+        let [entry, lapsed] =
+            [3, 4].map(|set| server.call::<Option<i64>>(&["ZSCORE", keys[set].as_str().unwrap(), device]));
         let left: i64 = server.call(&["PTTL", &format!("deviceStatus:{device}")]);
         let reachable = found.is_some_and(|found| found.record.reachable);
         assert_eq!(usize::from(reachable), entry.iter().chain(&lapsed).count(), "{device}");

@@ -19,7 +19,8 @@ impl Store {
             let arguments = [cursor.into(), "COUNT".into(), FIELDS_PER_CALL.into()];
             let (next, found): (String, Value) =
                 self.0.redis.command(Lane::Bulk, "HSCAN", hash.clone(), arguments).await?;
-            for pair in found.into_array().chunks_exact(2) {
+            // Read from the end, since fred may have put an item in front: see `script.rs`.
+            for pair in found.into_array().rchunks_exact(2) {
                 visit(&pair[0].as_str().unwrap_or_default(), &pair[1].as_str().unwrap_or_default())?;
             }
             if next == "0" {

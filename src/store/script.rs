@@ -1,4 +1,7 @@
 //! Assembles scripts from `lua/`, and runs those that work on a partition.
+//!
+//! No array in a reply, however nested, may start with a user's text. fred takes a short one that
+//! starts with a word such as `message` or `subscribe` for pub/sub traffic, and alters or drops it.
 
 use std::sync::LazyLock;
 

@@ -49,7 +49,7 @@ impl Store {
     /// and falls due within `ahead`.
     pub async fn due(&self, partition: Partition, after: Millis, ahead: Millis, horizon: Horizon) -> StoreResult<Due> {
         let arguments = vec![after.into(), ahead.into(), horizon.watermark.into(), (SLICE as i64).into()];
-        let (devices, more_after, outlook): (String, Option<Millis>, Value) =
+        let (more_after, devices, outlook): (Option<Millis>, String, Value) =
             self.on_partition(Lane::Quick, &DUE, partition, &[], arguments).await?;
         Ok(Due { devices: codec::keys(&devices), more_after, outlook: outlook.convert()? })
     }
@@ -82,7 +82,7 @@ impl Store {
     /// Applies changed timeouts to one slice of a partition. False once none is left.
     pub async fn retime(&self, partition: Partition, step: &mut RetimeStep) -> StoreResult<bool> {
         let arguments = vec![step.finished.as_str().into(), step.next.as_str().into(), (SLICE as i64).into()];
-        let (devices, finished, next): (String, String, String) =
+        let (finished, next, devices): (String, String, String) =
             self.on_partition(Lane::Bulk, &STALE, partition, &[], arguments).await?;
         let retime = |device: Key| Signal::new(device.clone(), device, Evidence::Retime);
         self.apply(Vec::new(), codec::keys(&devices).into_iter().map(retime).collect()).await.into_result()?;

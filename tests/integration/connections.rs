@@ -4,30 +4,27 @@ use serde_json::{Value, json};
 
 use crate::rig::*;
 
-/// Mosquitto lets no client publish under `$SYS`. So the daemon sits on a listener whose topics are all
-/// under `emqx/`, and the events are published from outside it.
+/// Mosquitto lets no client publish under `$SYS`, so EMQX's events travel under `_SYS`, and a proxy
+/// shows them to the daemon by their real name.
 struct Emqx {
     daemon: Daemon,
-    north: North,
     rig: Rig,
-    _inside: Port,
+    _link: Proxy,
 }
 
 impl Emqx {
     fn start(settings: impl FnOnce(Launch) -> Launch) -> Self {
-        let inside = Port::free();
-        let broker = Mosquitto::with(&[&format!("listener {inside} 127.0.0.1"), "mount_point emqx/"]);
-        let rig = Rig::with(Redis::start(), broker);
-        until("the listener is open", || inside.is_open());
-        let launch = Daemon::at(&rig.redis.url(), &format!("mqtt://{}", inside.address()));
-        let launch = launch.timeout("1s").set("INGEST__CONNECTIONS", "emqx").set("MQTT__SHARED_SUBSCRIPTIONS", false);
+        let rig = Rig::start();
+        let link = Proxy::to(&rig.broker.port);
+        link.rename("$SYS/", "_SYS/");
+        let launch = Daemon::at(&rig.redis.url(), &link.url("mqtt")).timeout("1s").set("INGEST__CONNECTIONS", "emqx");
         let daemon = settings(launch).start();
         daemon.put("/devices/d", json!({"productKey": "meter"}));
-        Self { daemon, north: North::new(&inside), rig, _inside: inside }
+        Self { daemon, rig, _link: link }
     }
 
     fn tell(&self, device: &str, kind: &str, body: Value) {
-        self.rig.devices.publish(&format!("emqx/$SYS/brokers/emqx@n1/clients/{device}/{kind}"), body.to_string());
+        self.rig.devices.publish(&format!("_SYS/brokers/emqx@n1/clients/{device}/{kind}"), body.to_string());
     }
 
     fn connect(&self, at: u64) {
@@ -39,16 +36,16 @@ impl Emqx {
     }
 
     fn report(&self) {
-        self.rig.devices.publish(&format!("emqx/{}", report_topic(PRODUCT, "d")), REPORT);
+        self.rig.devices.publish(&report_topic(PRODUCT, "d"), REPORT);
     }
 
     fn stays_online(&self) {
-        self.north.until("online", 1);
-        stays("it stays online", 2.0, || self.north.count("online") == 1 && self.north.count("offline") == 0);
+        self.rig.north.until("online", 1);
+        stays("it stays online", 2.0, || self.rig.north.count("online") == 1 && self.rig.north.count("offline") == 0);
     }
 
     fn goes_offline(&self, reason: &str) {
-        assert_eq!(self.north.until("offline", 1)[0].reason, reason);
+        assert_eq!(self.rig.north.until("offline", 1)[0].reason, reason);
     }
 }
 
@@ -56,7 +53,7 @@ impl Emqx {
 fn a_late_disconnect_of_an_earlier_connection_changes_nothing() {
     let emqx = Emqx::start(|launch| launch);
     emqx.connect(1000);
-    assert_eq!(emqx.north.until("online", 1)[0].reason, "connect");
+    assert_eq!(emqx.rig.north.until("online", 1)[0].reason, "connect");
     // The later connection has the earlier time, as it can between nodes.
     emqx.connect(900);
     emqx.disconnect(1000);
@@ -70,7 +67,7 @@ fn a_late_disconnect_of_an_earlier_connection_changes_nothing() {
 fn a_report_does_not_shorten_the_lease() {
     let emqx = Emqx::start(|launch| launch);
     emqx.connect(1);
-    emqx.north.until("online", 1);
+    emqx.rig.north.until("online", 1);
     emqx.report();
     emqx.stays_online();
     assert!(emqx.rig.redis.call::<i64>(&["TTL", "deviceStatus:d"]) > 86_000);
@@ -80,7 +77,7 @@ fn a_report_does_not_shorten_the_lease() {
 fn a_straggler_after_a_disconnect_restores_nothing() {
     let emqx = Emqx::start(|launch| launch.timeout("1h"));
     emqx.connect(1);
-    emqx.north.until("online", 1);
+    emqx.rig.north.until("online", 1);
     emqx.disconnect(1);
     emqx.report();
     emqx.goes_offline("disconnect");
@@ -91,7 +88,8 @@ fn a_connect_whose_disconnect_never_comes_ends_with_its_lease() {
     let emqx = Emqx::start(|launch| launch.timeout("1h").set("PRESENCE__CONNECTION_LEASE", "2s"));
     emqx.connect(1);
     emqx.goes_offline("lease");
-    let [online, offline] = ["online", "offline"].map(|state| emqx.north.events(state)[0].message.json()["data"]["timestamp"].as_i64().unwrap());
+    let [online, offline] = ["online", "offline"]
+        .map(|state| emqx.rig.north.events(state)[0].message.json()["data"]["timestamp"].as_i64().unwrap());
     assert!(offline - online >= 2000);
 }
 
@@ -99,7 +97,7 @@ fn a_connect_whose_disconnect_never_comes_ends_with_its_lease() {
 fn reports_keep_a_device_online_beyond_its_lease() {
     let emqx = Emqx::start(|launch| launch.timeout("1h").set("PRESENCE__CONNECTION_LEASE", "1h"));
     emqx.connect(1);
-    emqx.north.until("online", 1);
+    emqx.rig.north.until("online", 1);
     emqx.report();
     until("the report is in", || {
         let device = emqx.daemon.with_header("Cache-Control", "no-cache").device("d");
@@ -125,7 +123,7 @@ fn events_count_only_for_known_and_enabled_devices() {
         emqx.tell(client, "connected", json!({"connected_at": 1}));
     }
     until("both are ignored", || emqx.daemon.metric("presenced_ingest_ignored_total") == 2.0);
-    assert_eq!((emqx.daemon.get("/stats")["total"].clone(), emqx.north.count("online")), (json!(2), 0));
+    assert_eq!((emqx.daemon.get("/stats")["total"].clone(), emqx.rig.north.count("online")), (json!(2), 0));
 }
 
 #[test]

@@ -27,7 +27,12 @@ fn kill_9_during_a_burst_loses_no_event_and_gives_none_a_second_id() {
     for event in rig.north.all() {
         let seq = seqs.entry(event.device.clone()).or_default();
         *seq += 1;
-        assert_eq!((event.seq, event.state.as_str()), (*seq, ["offline", "online"][*seq as usize % 2]), "{}", event.device);
+        assert_eq!(
+            (event.seq, event.state.as_str()),
+            (*seq, ["offline", "online"][*seq as usize % 2]),
+            "{}",
+            event.device
+        );
     }
 }
 
@@ -93,7 +98,8 @@ fn events_wait_for_a_broker_that_is_away() {
 fn the_log_keeps_to_its_limit_and_says_what_that_cost() {
     let rig = Rig::start();
     let link = Proxy::to(&rig.broker.port);
-    let daemon = Daemon::at(&rig.redis.url(), &link.url("mqtt")).set("EVENTS__LIMIT", 20).set("REDIS__PARTITIONS", 1).start();
+    let daemon =
+        Daemon::at(&rig.redis.url(), &link.url("mqtt")).set("EVENTS__LIMIT", 20).set("REDIS__PARTITIONS", 1).start();
     link.refuse();
     let devices = fleet("m", 100);
     for device in &devices {

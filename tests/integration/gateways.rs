@@ -9,11 +9,15 @@ use crate::rig::*;
 fn pack(gateway: &str, children: &[impl AsRef<str>]) -> (String, String) {
     let child = |key: &str| json!({"identity": {"productKey": "probe", "deviceKey": key}, "properties": {"t": 21}});
     let listed: Vec<_> = children.iter().map(|key| child(key.as_ref())).collect();
-    (format!("/sys/gateway/{gateway}/thing/event/property/pack/post"), json!({"params": {"subDevices": listed}}).to_string())
+    (
+        format!("/sys/gateway/{gateway}/thing/event/property/pack/post"),
+        json!({"params": {"subDevices": listed}}).to_string(),
+    )
 }
 
 fn reasons(rig: &Rig) -> Vec<String> {
-    let mut reasons: Vec<_> = rig.north.events("offline").iter().map(|event| format!("{} {}", event.device, event.reason)).collect();
+    let mut reasons: Vec<_> =
+        rig.north.events("offline").iter().map(|event| format!("{} {}", event.device, event.reason)).collect();
     reasons.sort();
     reasons
 }
@@ -40,11 +44,15 @@ fn children_follow_except_those_since_heard_by_another_route() {
     rig.devices.burst(1, [pack("gw", &["hub"]), pack("other", &["moved"])]);
     rig.devices.publish(&report_topic("probe", "direct"), REPORT);
     rig.north.until("offline", 4);
-    stays("no other follows", 1.0, || reasons(&rig) == ["follows gateway", "gw timeout", "hub gateway", "nested gateway"]);
+    stays("no other follows", 1.0, || {
+        reasons(&rig) == ["follows gateway", "gw timeout", "hub gateway", "nested gateway"]
+    });
     assert_eq!(daemon.device("moved")["gateway"], "other");
 
     rig.devices.burst(1, [pack("gw", &["follows"])]);
-    until("the child returns", || rig.north.story("follows").starts_with(&["online", "offline", "online"].map(String::from)));
+    until("the child returns", || {
+        rig.north.story("follows").starts_with(&["online", "offline", "online"].map(String::from))
+    });
 }
 
 #[test]

@@ -9,7 +9,9 @@ fn every_sagoo_uplink_is_a_sign_of_life_and_nothing_else_is() {
     let rig = Rig::start();
     rig.devices.retain(&report_topic("meter", "retained"), REPORT);
     let _daemon = rig.daemon().start();
-    for downlink in ["thing/event/property/post_reply", "thing/service/reboot", "thing/service/property/set", "thing/config/push"] {
+    for downlink in
+        ["thing/event/property/post_reply", "thing/service/reboot", "thing/service/property/set", "thing/config/push"]
+    {
         rig.devices.publish(&format!("/sys/meter/spoken-to/{downlink}"), "{}");
     }
     rig.devices.publish("/ota/device/upgrade/meter/spoken-to", "{}");

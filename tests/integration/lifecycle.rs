@@ -88,7 +88,19 @@ fn odd_keys_are_ordinary() {
     let rig = Rig::start();
     let daemon = rig.daemon().timeout("1s").start();
     let long = "x".repeat(256);
-    let mut devices = ["a4:cf:12", "电表 7号", "{rack}9", "O'Neil\"s", "%d%s", "message", "QUEUED", "007", &long];
+    let mut devices = [
+        "a4:cf:12",
+        "电表 7号",
+        "{rack}9",
+        "O'Neil\"s",
+        "%d%s",
+        "message",
+        "pmessage",
+        "subscribe",
+        "QUEUED",
+        "007",
+        &long,
+    ];
     rig.bring_online(&devices);
     rig.north.until("offline", devices.len());
     devices.sort();
@@ -117,7 +129,9 @@ fn the_caches_answer_repeats_and_the_log_invalidates_them() {
     daemon.put("/devices/m1", json!({"productKey": "meter", "name": "old"}));
     until("both caches are hit", || {
         daemon.device("m1");
-        ["status", "details"].iter().all(|cache| daemon.metric(&format!("presenced_cache_hits_total{{cache=\"{cache}\"}}")) > 0.0)
+        ["status", "details"]
+            .iter()
+            .all(|cache| daemon.metric(&format!("presenced_cache_hits_total{{cache=\"{cache}\"}}")) > 0.0)
     });
 
     // The details would otherwise be kept for 5 minutes, far beyond the test's patience.

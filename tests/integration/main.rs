@@ -3,10 +3,28 @@
 #[allow(dead_code, unused_imports, reason = "each test uses only a part of the rig")]
 mod rig;
 
+mod access;
+mod connections;
 mod demo;
+mod durability;
+mod event_stream;
 mod faults;
+mod faults;
+mod flapping;
+mod gateways;
+mod ingest;
+mod lifecycle;
 mod local_mode;
+mod outages;
+mod presets;
+mod queries;
+mod redis_faults;
+mod registry;
+mod rig_check;
 mod rig_check;
 mod shipped_configs;
 mod simulate;
+mod snapshots;
+mod startup;
+mod subscriber;
 mod systemd;

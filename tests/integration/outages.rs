@@ -20,7 +20,10 @@ impl Scene {
     fn new() -> Self {
         let rig = Rig::start();
         let (to_redis, to_broker) = (Proxy::to(&rig.redis.port), Proxy::to(&rig.broker.port));
-        let daemon = Daemon::at(&to_redis.url("redis"), &to_broker.url("mqtt")).timeout("3s").set("HISTORY__REPORTS", false).start();
+        let daemon = Daemon::at(&to_redis.url("redis"), &to_broker.url("mqtt"))
+            .timeout("3s")
+            .set("HISTORY__REPORTS", false)
+            .start();
         Self { rig, daemon, to_redis, to_broker }
     }
 }
@@ -39,7 +42,10 @@ fn outage(cause: Option<&str>, begin: impl FnOnce(&mut Scene), end: impl FnOnce(
         assert!(ready.status == 503 && ready.text.contains(cause), "{}", ready.text);
         assert_eq!(scene.daemon.get("/stats")["hearing"], false);
         assert_eq!(scene.daemon.metric("presenced_verdicts_held"), 1.0);
-        assert_eq!(scene.daemon.log().lines().rfind(|line| line.contains("the fleet")).map(|line| line.contains("holding")), Some(true));
+        assert_eq!(
+            scene.daemon.log().lines().rfind(|line| line.contains("the fleet")).map(|line| line.contains("holding")),
+            Some(true)
+        );
     }
     end(&mut scene);
     scene.daemon.until_ready();

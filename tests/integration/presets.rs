@@ -23,7 +23,8 @@ fn a_real_will_takes_a_device_offline_and_a_quick_birth_cancels_one() {
 #[test]
 fn retained_messages_change_nothing_but_the_first_status_of_a_trusted_birth() {
     let rig = Rig::start();
-    let launch = rig.daemon().timeout("1h").set("INGEST__PRESETS", "tasmota,sagoo").set("INGEST__TRUST_RETAINED", "tasmota");
+    let launch =
+        rig.daemon().timeout("1h").set("INGEST__PRESETS", "tasmota,sagoo").set("INGEST__TRUST_RETAINED", "tasmota");
     let mut daemon = launch.set("INSTANCE", "a").start();
     rig.devices.retain("tele/live/LWT", "Offline");
     rig.devices.publish("tele/live/LWT", "Online");
@@ -41,7 +42,10 @@ fn retained_messages_change_nothing_but_the_first_status_of_a_trusted_birth() {
     daemon.restart();
     assert_eq!(rig.north.until("online", 3)[2].reason, "retained");
     stays("the replay changes nothing else", 2.0, || rig.north.all().len() == 4);
-    assert_eq!([daemon.device("live")["status"].clone(), daemon.device("dead")["status"].clone()], ["online", "offline"]);
+    assert_eq!(
+        [daemon.device("live")["status"].clone(), daemon.device("dead")["status"].clone()],
+        ["online", "offline"]
+    );
 }
 
 #[test]
@@ -53,7 +57,8 @@ fn zigbee_devices_follow_their_bridge() {
     rig.devices.publish("zigbee2mqtt/door", r#"{"contact":true}"#);
     rig.north.until("online", 3);
     rig.devices.publish("zigbee2mqtt/bridge/state", r#"{"state":"offline"}"#);
-    let mut reasons: Vec<_> = rig.north.until("offline", 3).iter().map(|event| format!("{} {}", event.device, event.reason)).collect();
+    let mut reasons: Vec<_> =
+        rig.north.until("offline", 3).iter().map(|event| format!("{} {}", event.device, event.reason)).collect();
     reasons.sort();
     assert_eq!(reasons, ["bridge disconnect", "door gateway", "lamp gateway"]);
 }
@@ -104,5 +109,8 @@ fn own_patterns_take_keys_from_the_topic() {
     rig.devices.publish("plant/pump/p1/up", "{}");
     rig.devices.publish("beacons/b1", "{}");
     rig.north.until("online", 2);
-    assert_eq!([&daemon.device("p1")["productKey"], &daemon.device("b1")["productKey"]], [&json!("pump"), &json!("default")]);
+    assert_eq!(
+        [&daemon.device("p1")["productKey"], &daemon.device("b1")["productKey"]],
+        [&json!("pump"), &json!("default")]
+    );
 }

@@ -56,10 +56,14 @@ fn pages_and_the_export_cover_the_fleet_in_order() {
     let first = daemon.get("/devices");
     assert_eq!((keys(&first).len(), &first["page"], &first["pageSize"]), (100, &json!(1), &json!(100)));
     assert_eq!(keys(&daemon.get("/devices?page=6&pageSize=1000")), devices[5000..]);
-    assert_eq!(daemon.get("/devices?page=18446744073709551615"), json!({"items": [], "total": 5250, "page": u64::MAX, "pageSize": 100}));
+    assert_eq!(
+        daemon.get("/devices?page=18446744073709551615"),
+        json!({"items": [], "total": 5250, "page": u64::MAX, "pageSize": 100})
+    );
 
     let export = daemon.fetch("/api/v1/export").text;
-    let exported: Vec<_> = export.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()["deviceKey"].take()).collect();
+    let exported: Vec<_> =
+        export.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()["deviceKey"].take()).collect();
     assert_eq!(exported, devices);
 }
 
@@ -84,7 +88,8 @@ fn bad_requests_get_problems_that_name_the_cause() {
         assert_eq!((answer.status, answer.header("content-type")), (status, "application/problem+json"), "{path}");
         assert!(answer.json["detail"].as_str().unwrap().contains(cause), "{}", answer.text);
     }
-    let nested = Answer::to(daemon.request("PUT", "/api/v1/status").body(format!("{{\"statuses\":{}", "[".repeat(100_000))));
+    let nested =
+        Answer::to(daemon.request("PUT", "/api/v1/status").body(format!("{{\"statuses\":{}", "[".repeat(100_000))));
     assert_eq!(nested.status, 400);
     assert_eq!(daemon.get("/stats")["total"], 0);
 }

@@ -16,6 +16,17 @@ fn flushed_scripts_are_loaded_again() {
 }
 
 #[test]
+fn a_daemon_that_cannot_give_verdicts_does_not_look_well() {
+    let rig = Rig::start();
+    let daemon = rig.daemon().timeout("1s").start();
+    rig.redis.call::<()>(&["ACL", "SETUSER", "default", "-zmscore"]);
+    rig.bring_online(&["m1"]);
+    until("it says so", || daemon.fetch("/readyz").text.contains("cannot be swept"));
+    rig.redis.call::<()>(&["ACL", "SETUSER", "default", "+zmscore"]);
+    rig.north.until("offline", 1);
+}
+
+#[test]
 fn reports_wait_merged_while_redis_is_away() {
     let mut rig = Rig::start();
     let daemon = rig.daemon().start();

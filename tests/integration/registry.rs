@@ -33,7 +33,12 @@ fn a_shorter_timeout_reaches_devices_that_are_already_silent() {
     rig.devices.burst(1, reports("lamp", &["lamp"]));
 
     daemon.put("/products/meter", json!({"timeout": "1s"}));
-    assert!(inheriting.iter().step_by(97).all(|key| rig.redis.call::<i64>(&["PTTL", &format!("deviceStatus:{key}")]) <= 1000));
+    assert!(
+        inheriting
+            .iter()
+            .step_by(97)
+            .all(|key| rig.redis.call::<i64>(&["PTTL", &format!("deviceStatus:{key}")]) <= 1000)
+    );
     rig.north.until("offline", 3000);
     assert_eq!(rig.north.announced("offline"), inheriting);
 
@@ -80,7 +85,10 @@ fn unknown_devices_can_be_ignored() {
     daemon.put("/devices/known", json!({"productKey": "meter"}));
     rig.report(&["stranger", "known"]);
     rig.north.until("online", 1);
-    let answer = daemon.post("/reports", json!([{"deviceKey": "stranger", "productKey": "meter"}, {"deviceKey": "known", "productKey": "meter"}]));
+    let answer = daemon.post(
+        "/reports",
+        json!([{"deviceKey": "stranger", "productKey": "meter"}, {"deviceKey": "known", "productKey": "meter"}]),
+    );
     assert_eq!(answer, json!({"accepted": 1, "ignored": {"stranger": "unknown"}}));
     assert_eq!(daemon.get("/stats")["total"], 1);
     assert_eq!(rig.redis.call::<Vec<String>>(&["KEYS", "*stranger*"]), [""; 0]);

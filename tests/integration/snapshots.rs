@@ -42,7 +42,10 @@ fn pruning_deletes_only_what_that_product_left_out() {
     let daemon = rig.daemon().start();
     daemon.put("/status", json!({"productKey": "meter", "statuses": {"kept": 1, "dropped": 1}}));
     daemon.put("/status", json!({"productKey": "lamp", "statuses": {"other": 1}}));
-    assert_eq!(daemon.put("/status", json!({"productKey": "meter", "statuses": {"kept": 1}, "prune": true}))["pruned"], 1);
+    assert_eq!(
+        daemon.put("/status", json!({"productKey": "meter", "statuses": {"kept": 1}, "prune": true}))["pruned"],
+        1
+    );
     assert_eq!(rig.north.until("delete", 1)[0].device, "dropped");
     assert_eq!(daemon.get("/stats")["online"], 2);
 }

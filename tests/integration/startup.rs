@@ -28,7 +28,8 @@ fn it_waits_for_redis_and_the_broker_and_says_which() {
 #[test]
 fn it_can_be_stopped_while_it_waits() {
     let (redis, broker) = (Port::free(), Port::free());
-    let mut daemon = Daemon::at(&format!("redis://{}", redis.address()), &format!("mqtt://{}", broker.address())).spawn();
+    let mut daemon =
+        Daemon::at(&format!("redis://{}", redis.address()), &format!("mqtt://{}", broker.address())).spawn();
     daemon.process.until_logged("cannot open Redis");
     assert!(daemon.process.terminate().success());
 }
@@ -81,7 +82,8 @@ fn json_logs_hold_no_secret_and_no_line_per_report() {
     let rig = Rig::with(Redis::with(&["--requirepass", "hunter2"]), Mosquitto::start());
     let redis = format!("redis://:hunter2@{}", rig.redis.port.address());
     let mqtt = format!("mqtt://me:hunter2@{}", rig.broker.port.address());
-    let launch = Daemon::at(&redis, &mqtt).set("HTTP__TOKEN", "hunter2").set("LOG__FORMAT", "json").set("LOG__LEVEL", "debug");
+    let launch =
+        Daemon::at(&redis, &mqtt).set("HTTP__TOKEN", "hunter2").set("LOG__FORMAT", "json").set("LOG__LEVEL", "debug");
     let mut daemon = launch.start();
     rig.bring_online(&fleet("m", 500));
     assert!(daemon.process.terminate().success());

@@ -40,7 +40,9 @@ fn unanswered_pings_rebuild_it() {
     until_equal("subscriptions", || subscriptions(&rig), 1);
     link.stall_open();
     stays("one or two failures are borne", 1.0, || rebuilds(&daemon, "pings") == 0.0);
-    until("the third rebuilds", || rebuilds(&daemon, "pings") >= 1.0 && daemon.metric("presenced_expiry_subscribed") == 1.0);
+    until("the third rebuilds", || {
+        rebuilds(&daemon, "pings") >= 1.0 && daemon.metric("presenced_expiry_subscribed") == 1.0
+    });
 }
 
 #[test]
@@ -67,7 +69,12 @@ fn an_old_one_is_replaced_with_no_moment_between() {
 #[test]
 fn attempts_back_off_between_the_settings() {
     let mut rig = Rig::start();
-    let daemon = rig.daemon().set("EXPIRY__BACKOFF_MIN", "40ms").set("EXPIRY__BACKOFF_MAX", "320ms").set("LOG__LEVEL", "debug").start();
+    let daemon = rig
+        .daemon()
+        .set("EXPIRY__BACKOFF_MIN", "40ms")
+        .set("EXPIRY__BACKOFF_MAX", "320ms")
+        .set("LOG__LEVEL", "debug")
+        .start();
     until_equal("subscriptions", || subscriptions(&rig), 1);
     rig.redis.stop();
     let delays: Vec<f64> = eventually("seven attempts", || {

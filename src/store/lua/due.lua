@@ -2,7 +2,7 @@
 --
 -- KEYS    the partition
 -- ARGV    the deadline to continue after, how far past now to look, the watermark, the slice's size
--- Result  {devices on lines, the deadline to continue after if there may be more, the outlook}
+-- Result  {the deadline to continue after if there may be more, devices on lines, the outlook}
 
 local after, ahead, watermark, size = tonumber(ARGV[1]), ARGV[2], ARGV[3], tonumber(ARGV[4])
 
@@ -19,4 +19,4 @@ if #names == size then
   continue_after = last >= now and last or after
 end
 
-return { head, { table.concat(names, '\n'), continue_after, outlook() } }
+return { head, { continue_after, table.concat(names, '\n'), outlook() } }

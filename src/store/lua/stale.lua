@@ -3,7 +3,7 @@
 --
 -- KEYS    the partition
 -- ARGV    the step that the caller has just finished and the step after it, or two blanks; a size
--- Result  {devices on lines, this step, the next step}; the steps are blank when the pass is over
+-- Result  {this step, the next step, devices on lines}; the steps are blank when the pass is over
 
 local step = redis.call('HGET', STATE, 'retime')
 if step == ARGV[1] then
@@ -29,4 +29,4 @@ for i = 1, #found, 2 do
   end
 end
 
-return { head, { table.concat(names, '\n'), step, next_cursor ~= '0' and pass .. ':' .. next_cursor or '' } }
+return { head, { step, next_cursor ~= '0' and pass .. ':' .. next_cursor or '', table.concat(names, '\n') } }

@@ -25,6 +25,8 @@ struct Faults {
     stalled_below: usize,
     refusing: bool,
     delay: Duration,
+    /// What the client calls something, and what the server does.
+    names: Option<[&'static str; 2]>,
 }
 
 impl Proxy {
@@ -77,6 +79,11 @@ impl Proxy {
         self.faults.send_modify(|faults| faults.delay = delay);
     }
 
+    /// Swaps two texts of one length wherever one lies whole within a read.
+    pub fn rename(&self, for_client: &'static str, for_server: &'static str) {
+        self.faults.send_modify(|faults| faults.names = Some([for_client, for_server]));
+    }
+
     /// Ends refusing, stalling and slowing. Bytes that were held back move on.
     pub fn restore(&self) {
         self.faults.send_modify(|faults| {
@@ -112,6 +119,11 @@ async fn pump(
         let delay = faults.wait_for(|faults| number >= faults.stalled_below).await.ok()?.delay;
         if !delay.is_zero() {
             tokio::time::sleep(delay).await;
+        }
+        if let Some([one, other]) = faults.borrow().names.map(|names| names.map(str::as_bytes)) {
+            let places = |text| memchr::memmem::find_iter(&chunk[..length], text);
+            let swaps: Vec<_> = places(one).map(|at| (at, other)).chain(places(other).map(|at| (at, one))).collect();
+            swaps.into_iter().for_each(|(at, text)| chunk[at..at + text.len()].copy_from_slice(text));
         }
         to.write_all(&chunk[..length]).await.ok().filter(|()| length > 0)?;
     }

@@ -1,0 +1,63 @@
+//! Measures the release binary against a real Redis and Mosquitto, and prints a table.
+//!
+//! `cargo bench [-- PART...]`, where a part is one of `cost`, `size`, `queries`, `batch`, `idle` and
+//! `soak`. All but `soak` run by default. `DEVICES` sets the size of the fleet, and `MINUTES` the soak.
+//! It reads `/proc`, so it needs Linux.
+
+#[allow(dead_code, unused_imports, reason = "the benchmark uses only a part of the rig")]
+#[path = "../../tests/integration/rig/mod.rs"]
+mod rig;
+
+mod batch;
+mod cost;
+mod load;
+mod measure;
+mod queries;
+mod size;
+mod soak;
+
+use rig::{Daemon, Launch, Mosquitto, Redis};
+
+struct Servers {
+    redis: Redis,
+    broker: Mosquitto,
+}
+
+impl Servers {
+    /// Mosquitto's window for our publishing is that of the shipped `deploy/mosquitto.conf`.
+    fn start() -> Self {
+        let broker = Mosquitto::with(&["persistence false", "max_inflight_messages 1000"]);
+        Self { redis: Redis::with(&["--slowlog-log-slower-than", "2000", "--slowlog-max-len", "100000"]), broker }
+    }
+
+    /// With no history, unless the caller turns it on again.
+    fn daemon(&self) -> Launch {
+        Daemon::at(&self.redis.url(), &self.broker.url()).timeout("1h").set("HISTORY__LIMIT", 0)
+    }
+}
+
+fn setting(name: &str, default: usize) -> usize {
+    std::env::var(name).map_or(default, |text| text.parse().unwrap_or_else(|_| panic!("{name} is not a number")))
+}
+
+fn main() {
+    let devices = setting("DEVICES", 300_000);
+    let asked: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    let parts: [(&str, &dyn Fn()); 6] = [
+        ("cost", &cost::run),
+        ("size", &|| size::run(devices)),
+        ("queries", &|| queries::run(devices)),
+        ("batch", &batch::run),
+        ("idle", &cost::idle),
+        ("soak", &|| soak::run(devices, setting("MINUTES", 20))),
+    ];
+    if let Some(unknown) = asked.iter().find(|word| parts.iter().all(|(name, _)| name != word)) {
+        panic!("there is no part {unknown:?}; use {:?}", parts.map(|(name, _)| name));
+    }
+    println!("| Measure | presenced | Floor in the same run |\n| --- | --- | --- |");
+    for (name, run) in parts {
+        if asked.iter().any(|word| word == name) || (asked.is_empty() && name != "soak") {
+            run();
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! Reads what processes have used, and prints rows.
+
+use std::time::{Duration, Instant};
+
+use crate::rig::{Process, Redis, within};
+
+pub fn row(measure: &str, figure: impl AsRef<str>, floor: impl AsRef<str>) {
+    println!("| {measure} | {} | {} |", figure.as_ref(), floor.as_ref());
+}
+
+/// Seconds of CPU, user and system, over all threads.
+pub fn cpu(process: &Process) -> f64 {
+    let threads = std::fs::read_dir(format!("/proc/{}/task", process.id())).unwrap();
+    threads.flatten().map(|thread| cpu_of(&thread.path())).sum()
+}
+
+pub fn cpu_of_this_thread() -> f64 {
+    cpu_of("/proc/thread-self".as_ref())
+}
+
+fn cpu_of(thread: &std::path::Path) -> f64 {
+    let text = std::fs::read_to_string(thread.join("schedstat")).unwrap_or_default();
+    text.split(' ').next().and_then(|nanos| nanos.parse::<f64>().ok()).unwrap_or(0.0) / 1e9
+}
+
+/// `VmRSS` is the memory now, and `VmHWM` its peak.
+pub fn megabytes(process: &Process, field: &str) -> f64 {
+    number_after(&std::fs::read_to_string(format!("/proc/{}/status", process.id())).unwrap(), field) / 1024.0
+}
+
+pub fn redis_bytes(redis: &Redis) -> f64 {
+    number_after(&redis.call::<String>(&["INFO", "memory"]), "used_memory")
+}
+
+fn number_after(text: &str, field: &str) -> f64 {
+    let value = text.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':')).unwrap();
+    value.split_whitespace().next().unwrap().parse().unwrap()
+}
+
+/// The time of the slowest command so far, in milliseconds, if any took 2.
+pub fn slowest_command(redis: &Redis) -> f64 {
+    let entries: Vec<Vec<redis::Value>> = redis.call(&["SLOWLOG", "GET", "100000"]);
+    let micros = entries.iter().map(|entry| redis::from_redis_value::<f64>(entry[2].clone()).unwrap());
+    micros.fold(0.0, f64::max) / 1000.0
+}
+
+pub fn quantile(mut values: Vec<f64>, share: f64) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[((values.len() - 1) as f64 * share).round() as usize]
+}
+
+pub fn seconds(work: impl FnOnce()) -> f64 {
+    let start = Instant::now();
+    work();
+    start.elapsed().as_secs_f64()
+}
+
+/// In milliseconds; `request` is given the number of the run.
+pub fn median_time(mut request: impl FnMut(usize)) -> f64 {
+    quantile((0..101).map(|run| seconds(|| request(run)) * 1000.0).collect(), 0.5)
+}
+
+/// Waits long enough for a fleet of millions.
+pub fn wait(what: &str, mut holds: impl FnMut() -> bool) {
+    within(Duration::from_secs(600), || holds().then_some(())).unwrap_or_else(|| panic!("not in time: {what}"));
+}

@@ -21,10 +21,13 @@
 //! | `local` | A private Redis and broker, as child processes |
 //! | `simulate` | A fleet of made-up devices |
 //! | `demo` | The daemon, private servers and a made-up fleet together |
+//! | `client` | Asking a running daemon |
+//! | `sheet` | Devices as CSV |
 //! | `cli` | The command line |
 
 mod api;
 mod cli;
+mod client;
 mod config;
 mod daemon;
 mod demo;
@@ -39,6 +42,7 @@ mod local;
 mod mqtt;
 mod presence;
 mod runtime;
+mod sheet;
 mod simulate;
 mod store;
 #[cfg(test)]

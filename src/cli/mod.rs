@@ -1,12 +1,29 @@
 //! The command line: one file for each subcommand.
 
+mod apply;
 mod demo;
+mod devices;
+mod input;
+mod output;
+mod reference;
 mod serve;
 mod simulate;
+mod status;
+mod watch;
+mod why;
+mod words;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use anyhow::ensure;
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::client::{Client, Endpoint};
+
+/// The command worked, and what it found is bad. 1 is for an error, and 2 for a wrong command line.
+const NOT_WELL: u8 = 3;
+/// What a shell reports for a program that a closed pipe has ended.
+const PIPE_CLOSED: u8 = 141;
 
 /// Knows which IoT devices are online.
 #[derive(Parser)]
@@ -14,25 +31,99 @@ use clap::{Parser, Subcommand};
 struct Cli {
     #[command(subcommand)]
     command: Command,
+    /// Print JSON, for scripts
+    #[arg(long, global = true, display_order = 100)]
+    json: bool,
+    #[command(flatten)]
+    endpoint: Endpoint,
 }
 
 #[derive(Subcommand)]
 enum Command {
+    #[command(flatten)]
+    Local(Local),
+    #[command(flatten)]
+    OverApi(OverApi),
+    Completions(reference::Completions),
+    /// Print the manual page
+    #[command(hide = true)]
+    Man,
+}
+
+/// These take the daemon's settings.
+#[derive(Subcommand)]
+enum Local {
     Serve(serve::Serve),
     Demo(demo::Demo),
     Simulate(simulate::Simulate),
 }
 
+/// These ask a running daemon.
+#[derive(Subcommand)]
+enum OverApi {
+    Status(status::Status),
+    #[command(subcommand)]
+    Devices(devices::Devices),
+    Why(why::Why),
+    Watch(watch::Watch),
+    Apply(apply::Apply),
+}
+
+struct Remote {
+    client: Client,
+    json: bool,
+}
+
 /// Runs the command line of this process, and returns its exit status.
 #[tokio::main]
 pub async fn main() -> ExitCode {
-    let outcome = match Cli::parse().command {
-        Command::Serve(command) => command.run().await,
-        Command::Demo(command) => command.run().await,
-        Command::Simulate(command) => command.run().await,
-    };
-    outcome.unwrap_or_else(|error| {
-        eprintln!("presenced: {error:#}");
+    Cli::parse().run().await.unwrap_or_else(|error| {
+        if error.is::<output::Closed>() {
+            return PIPE_CLOSED.into();
+        }
+        output::remark(format!("presenced: {error:#}"));
         ExitCode::FAILURE
     })
+}
+
+impl Cli {
+    async fn run(self) -> anyhow::Result<ExitCode> {
+        let Self { command, json, endpoint } = self;
+        match command {
+            Command::Local(command) => {
+                // `serve --token` must not seem to protect anything.
+                ensure!(
+                    endpoint == Endpoint::default(),
+                    "--url, --token, --token-file and --ca-file are for commands that ask a running daemon; \
+                     this one takes settings, such as http.listen and http.token"
+                );
+                command.run().await
+            }
+            Command::OverApi(command) => command.run(Remote { client: Client::new(endpoint)?, json }).await,
+            Command::Completions(command) => command.run(Self::command()),
+            Command::Man => reference::man(Self::command()),
+        }
+    }
+}
+
+impl Local {
+    async fn run(self) -> anyhow::Result<ExitCode> {
+        match self {
+            Self::Serve(command) => command.run().await,
+            Self::Demo(command) => command.run().await,
+            Self::Simulate(command) => command.run().await,
+        }
+    }
+}
+
+impl OverApi {
+    async fn run(self, remote: Remote) -> anyhow::Result<ExitCode> {
+        match self {
+            Self::Status(command) => command.run(remote).await,
+            Self::Devices(command) => command.run(remote).await,
+            Self::Why(command) => command.run(remote).await,
+            Self::Watch(command) => command.run(remote).await,
+            Self::Apply(command) => command.run(remote).await,
+        }
+    }
 }

@@ -17,7 +17,7 @@ impl Secret {
     }
 
     /// Fills `secret` from `file`, for the pair of settings `name` and `name_file`.
-    pub(super) fn resolve(name: &str, secret: &mut Option<Self>, file: Option<&Path>) -> anyhow::Result<()> {
+    pub fn resolve(name: &str, secret: &mut Option<Self>, file: Option<&Path>) -> anyhow::Result<()> {
         if let Some(file) = file {
             ensure!(secret.is_none(), "{name} and {name}_file are both set; keep one");
             let text = std::fs::read_to_string(file)
@@ -29,6 +29,12 @@ impl Secret {
             "{name} is empty; give it a value or remove it"
         );
         Ok(())
+    }
+}
+
+impl From<String> for Secret {
+    fn from(text: String) -> Self {
+        Self(text)
     }
 }
 

@@ -5,6 +5,9 @@ mod rig;
 
 mod access;
 mod connections;
+mod cli;
+mod cli_apply;
+mod cli_import;
 mod demo;
 mod durability;
 mod event_stream;

@@ -11,6 +11,7 @@
 mod background;
 mod base;
 mod certificates;
+mod cli;
 mod cluster;
 mod daemon;
 mod http;
@@ -28,6 +29,7 @@ use std::time::Duration;
 
 pub use base::{PATIENCE, Port, Process, Redis, Signal, eventually, stays, until, until_equal, within};
 pub use certificates::Certificates;
+pub use cli::{Ran, file};
 pub use cluster::Cluster;
 pub use daemon::{Daemon, Launch, presenced};
 pub use http::{Answer, Http, escaped};

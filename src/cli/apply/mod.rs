@@ -1,0 +1,161 @@
+//! `presenced apply`. Every item is checked before the first is written.
+//!
+//! An item is compared in the form that the daemon would store, so `"2m"` equals `120`. There a
+//! secret is a mask that changes only when the secret does.
+
+mod manifest;
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, bail};
+use reqwest::StatusCode;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::{Remote, input, output};
+use crate::client::{Client, ClientError};
+use crate::presence::Product;
+use manifest::{Item, Kind};
+
+const LIMIT_MIB: u64 = 16;
+
+/// Create or update products, alarm rules, scenes and OTA campaigns from a TOML file
+///
+/// What the file does not name stays as it is. If anything in it is invalid, nothing changes.
+#[derive(clap::Args)]
+pub struct Apply {
+    /// The file, or - for standard input
+    file: PathBuf,
+    /// Check the file and show what would change
+    #[arg(long)]
+    dry_run: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Action {
+    Create,
+    Update,
+    Unchanged,
+}
+
+struct Step {
+    item: Item,
+    action: Action,
+    changes: Vec<Change>,
+}
+
+#[derive(Serialize)]
+struct Change {
+    field: String,
+    from: Value,
+    to: Value,
+}
+
+impl Apply {
+    pub async fn run(self, Remote { client, json }: Remote) -> anyhow::Result<ExitCode> {
+        let steps = self.plan(&client).await;
+        let steps = steps.with_context(|| format!("nothing was applied from {}", self.file.display()))?;
+        let writes: Vec<_> = steps.iter().filter(|step| !self.dry_run && step.action != Action::Unchanged).collect();
+        for (done, Step { item, .. }) in
+            output::progress("written", Some(writes.len() as u64)).wrap_iter(writes.iter()).enumerate()
+        {
+            client.put(&item.path(), &item.body).send().await.with_context(|| {
+                format!("stopped at {} after {done} of {} changes; apply the file again", item.label(), writes.len())
+            })?;
+        }
+        if json {
+            let step = |Step { item, action, changes }: &Step| json!({ "kind": item.kind.section(), "name": item.name, "action": action, "changes": changes });
+            output::json(&json!({ "dryRun": self.dry_run, "items": Vec::from_iter(steps.iter().map(step)) }))?;
+        } else {
+            self.show(&steps)?;
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+
+    async fn plan(&self, client: &Client) -> anyhow::Result<Vec<Step>> {
+        let text = input::text(&self.file, encoding_rs::UTF_8, LIMIT_MIB)?.context("save the file as UTF-8")?;
+        let items = manifest::read(&text)?;
+        let (mut steps, mut faults) = (Vec::new(), Vec::new());
+        for item in output::progress("checked", Some(items.len() as u64)).wrap_iter(items.into_iter()) {
+            match as_stored(client, &item).await? {
+                Err(cause) => faults.push(format!("{}: {cause}", item.label())),
+                Ok(wanted) => steps.push(Step::new(client.get(&item.path()).optional().await?, &wanted, item)),
+            }
+        }
+        if !faults.is_empty() {
+            bail!(faults.join("\n  "));
+        }
+        Ok(steps)
+    }
+
+    fn show(&self, steps: &[Step]) -> anyhow::Result<()> {
+        for Step { item, action, changes } in steps.iter().filter(|step| step.action != Action::Unchanged) {
+            output::line(format!("{} {}", if *action == Action::Create { '+' } else { '~' }, item.label()))?;
+            for Change { field, from, to } in changes {
+                match action {
+                    Action::Create => output::line(format!("    {field} = {to}"))?,
+                    _ => output::line(format!("    {field}: {from} -> {to}"))?,
+                }
+            }
+        }
+        let count = |action| steps.iter().filter(|step| step.action == action).count();
+        let [created, updated, unchanged] = [Action::Create, Action::Update, Action::Unchanged].map(count);
+        output::line(match self.dry_run {
+            true => format!("Dry run: {created} to create, {updated} to update, {unchanged} unchanged."),
+            false => format!("{created} created, {updated} updated, {unchanged} unchanged."),
+        })
+    }
+}
+
+/// The item as the daemon would store it, or why it would not.
+async fn as_stored(client: &Client, item: &Item) -> anyhow::Result<Result<Value, String>> {
+    if item.kind == Kind::Product {
+        let product = serde_path_to_error::deserialize::<_, Product>(&item.body);
+        return Ok(product.map(|product| json!(product)).map_err(|error| error.to_string()));
+    }
+    match client.put(&item.path(), &item.body).query(&[("dryRun", true)]).json().await {
+        Err(ClientError::Refused { status: StatusCode::BAD_REQUEST, detail }) => Ok(Err(detail)),
+        other => Ok(Ok(other?)),
+    }
+}
+
+impl Step {
+    fn new(stored: Option<Value>, wanted: &Value, item: Item) -> Self {
+        let mut changes = Vec::new();
+        compare("", stored.as_ref().unwrap_or(&json!({})), wanted, &mut changes);
+        let action = match stored {
+            None => {
+                changes.retain(|change| item.body.get(&change.field).is_some());
+                Action::Create
+            }
+            Some(_) if changes.is_empty() => Action::Unchanged,
+            Some(_) => Action::Update,
+        };
+        Self { item, action, changes }
+    }
+}
+
+fn compare(field: &str, from: &Value, to: &Value, changes: &mut Vec<Change>) {
+    match (from, to) {
+        _ if from == to => {}
+        (Value::Object(old), Value::Object(new)) => {
+            let before = changes.len();
+            for name in BTreeSet::from_iter(old.keys().chain(new.keys())) {
+                compare(format!("{field}.{name}").trim_start_matches('.'), &from[name], &to[name], changes);
+            }
+            // They differ only by a null that one of them spells out.
+            if changes.len() == before && !field.is_empty() {
+                changes.push(Change { field: field.to_owned(), from: from.clone(), to: to.clone() });
+            }
+        }
+        (Value::Array(old), Value::Array(new)) if old.len() == new.len() => {
+            for (place, (old, new)) in old.iter().zip(new).enumerate() {
+                compare(&format!("{field}[{place}]"), old, new, changes);
+            }
+        }
+        _ => changes.push(Change { field: field.to_owned(), from: from.clone(), to: to.clone() }),
+    }
+}

@@ -1,0 +1,58 @@
+//! Times and counts as people say them.
+
+use std::sync::LazyLock;
+
+use indicatif::HumanCount;
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+
+use crate::client::Device;
+use crate::presence::{self, Millis, Span, TimeoutSource};
+
+static ZONE: LazyLock<TimeZone> = LazyLock::new(TimeZone::system);
+
+/// In the zone of this machine.
+pub fn time(at: Millis) -> String {
+    let local = |at: Timestamp| at.to_zoned_datetime(ZONE.clone()).strftime("%F %T").to_string();
+    Timestamp::from_millisecond(at).map_or_else(|_| at.to_string(), local)
+}
+
+/// `3m 20s ago` or `in 2h 5m`.
+pub fn relative(at: Millis) -> String {
+    let ahead = at - presence::now();
+    match ahead {
+        -999..=999 => "just now".into(),
+        1000.. => format!("in {}", roughly(ahead.unsigned_abs())),
+        _ => format!("{} ago", roughly(ahead.unsigned_abs())),
+    }
+}
+
+pub fn moment(at: Millis) -> String {
+    format!("{} ({})", time(at), relative(at))
+}
+
+/// The two largest units of a length of time.
+fn roughly(millis: u64) -> String {
+    let seconds = millis / 1000;
+    let unit = match seconds {
+        ..3600 => 1,
+        3600..86_400 => 60,
+        _ => 3600,
+    };
+    Span::seconds(seconds - seconds % unit).to_string()
+}
+
+/// `1 device` or `300,000 devices`.
+pub fn count(number: u64, noun: &str) -> String {
+    format!("{} {noun}{}", HumanCount(number), if number == 1 { "" } else { "s" })
+}
+
+/// A device's timeout, and where it comes from.
+pub fn timeout(device: &Device) -> String {
+    let source = match device.timeout_source {
+        TimeoutSource::Device => "set on the device".into(),
+        TimeoutSource::Product => format!("from its product {}", device.product_key),
+        TimeoutSource::Default => "from presence.default_timeout".into(),
+    };
+    format!("{}, {source}", device.timeout)
+}

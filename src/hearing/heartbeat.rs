@@ -67,7 +67,7 @@ impl Heartbeat {
                 }
             };
             if task.wait(timeout(INTERVAL, news)).await.is_none() {
-                let handed_over = *link.borrow() == Link::HandedOver;
+                let handed_over = *link.borrow() == Link::Closed { handed_over: true };
                 // If this fails, peers notice within seconds.
                 self.membership.store.leave(&self.membership.us, handed_over).await.ok();
                 return Ok(());
@@ -130,7 +130,7 @@ impl Heartbeat {
     fn deafness(&self, standing: Standing) -> Option<String> {
         match (&*self.ear.0.link.borrow(), self.written) {
             (Link::Down(cause), _) => Some(format!("no connection to the broker: {cause}")),
-            (Link::HandedOver, _) => Some("stopping".into()),
+            (Link::Closed { .. }, _) => Some("stopping".into()),
             (Link::Up, Some(last)) if standing == Standing::Member && last.mark.sent.elapsed() < STALE => None,
             (Link::Up, last) => Some(lock(&self.ear.0.commit_error).clone().unwrap_or_else(|| match last {
                 None => "waiting for the first watermark".into(),
@@ -157,6 +157,7 @@ impl Heartbeat {
         self.members.set(hearing.live.len() as i64);
         let held = hearing.held.clone();
         match (self.ear.0.hearing.send_replace(hearing).held, held) {
+            _ if matches!(*self.ear.0.link.borrow(), Link::Closed { .. }) => {}
             (None, Some(cause)) => tracing::warn!(%cause, "cannot hear the fleet; holding timeout verdicts"),
             (Some(_), None) => tracing::info!("hearing the fleet; silent devices get one grace period"),
             _ => {}

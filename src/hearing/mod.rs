@@ -36,8 +36,10 @@ pub struct Mark {
 pub enum Link {
     Up,
     Down(String),
-    /// We are stopping, and peers have taken over our share with nothing unheard.
-    HandedOver,
+    /// We are stopping. If `handed_over`, peers have taken our share with nothing unheard.
+    Closed {
+        handed_over: bool,
+    },
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]

@@ -196,7 +196,7 @@ impl Listener {
         line.commits.wait_for(|&ticket| ticket >= line.last_ticket).await.map(drop)?;
         line.acknowledge()?;
         line.connection.close(hands_over).await?;
-        self.ear.set_link(if hands_over && heard_out { Link::HandedOver } else { Link::Down("stopping".into()) });
+        self.ear.set_link(Link::Closed { handed_over: hands_over && heard_out });
         Ok(())
     }
 }

@@ -76,8 +76,7 @@ fn ctrl_c_lets_the_daemon_drain_before_its_servers_stop() {
     kill_process_group(Pid::from_raw(daemon.id() as i32).unwrap(), Signal::INT).unwrap();
     assert!(daemon.wait().success());
     let log = daemon.log();
-    let lost_a_server = |line: &str| line.contains("WARN") && !line.ends_with("stopping");
-    assert!(!log[at_ready..].lines().any(lost_a_server), "{log}");
+    assert!(!log[at_ready..].contains("WARN"), "{log}");
     assert!(site.is_deserted() && site.data.path().join("presenced-data/redis").is_dir());
 }
 

@@ -20,8 +20,8 @@ fn the_daemon_runs_on_all_three_without_a_warning_and_redis_keeps_its_data() {
     let mut rig = Rig::with(Redis::with(&[concat!(env!("CARGO_MANIFEST_DIR"), "/redis.conf")]), shipped_broker());
     let mut daemon = rig.daemon().config(EXAMPLE).start();
     rig.bring_online(&["a"]);
-    assert!(!daemon.log().contains("WARN"), "{}", daemon.log());
     assert!(daemon.process.terminate().success());
+    assert!(!daemon.log().contains("WARN"), "{}", daemon.log());
     rig.redis.process.kill();
     rig.redis.restart();
     assert!(rig.redis.call::<bool>(&["EXISTS", "deviceStatus:a"]));

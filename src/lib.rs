@@ -25,6 +25,9 @@
 //! | `sheet` | Devices as CSV |
 //! | `cli` | The command line |
 
+// The future of a request holds those of the caches, the store and fred, one inside the other.
+#![recursion_limit = "256"]
+
 mod api;
 mod cli;
 mod client;

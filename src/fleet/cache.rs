@@ -91,8 +91,7 @@ impl Caches {
         if let Some(cached) = self.count("details", self.details.get(key)) {
             return Ok(cached);
         }
-        let details =
-            Arc::new(with_retries(|| self.store.details(std::slice::from_ref(key))).await?.pop().unwrap_or_default());
+        let details = Arc::new(with_retries(|| self.store.details(key)).await?);
         self.details.insert(key.clone(), Arc::clone(&details));
         Ok(details)
     }

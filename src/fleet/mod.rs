@@ -83,11 +83,11 @@ impl Fleet {
 
     /// Devices straight from Redis, in the order asked, leaving out any that are gone.
     pub async fn devices(&self, keys: Vec<Key>) -> StoreResult<Vec<Device>> {
-        let (presences, details) = tokio::try_join!(self.0.store.inspect(&keys), self.0.store.details(&keys))?;
-        let device = |((key, presence), details): ((Key, Option<_>), _)| {
-            Some(Device { key, presence: presence?, details: Arc::new(details) })
+        let found = self.0.store.inspect_fully(&keys).await?;
+        let device = |(key, found): (Key, Option<_>)| {
+            found.map(|(presence, details)| Device { key, presence, details: Arc::new(details) })
         };
-        Ok(keys.into_iter().zip(presences).zip(details).filter_map(device).collect())
+        Ok(keys.into_iter().zip(found).filter_map(device).collect())
     }
 
     async fn applied(&self, enough: impl Fn(&LogMarks) -> bool) -> StoreResult<()> {

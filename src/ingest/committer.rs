@@ -15,7 +15,7 @@ use crate::runtime::{Counter, Labelled, Metrics, Retry, Task};
 use crate::store::{Store, StoreResult};
 
 /// The least time from one commit to the next. A lone report goes at once; a stream goes in batches.
-const SPACING: Duration = Duration::from_millis(10);
+const SPACING: Duration = Duration::from_millis(20);
 
 pub struct Committer {
     store: Store,

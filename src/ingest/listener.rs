@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::bail;
 use tokio::sync::watch;
-use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tokio::time::{Instant, sleep_until, timeout};
 
 use super::probes::Probes;
 use super::{Queue, Reader, Router};
@@ -15,7 +15,7 @@ use crate::mqtt::{Broker, Connection, Incoming, PacketId, Session, Subscription}
 use crate::runtime::{Retry, Task};
 
 /// Messages gather in the socket for this long, so that a busy stream costs few system calls.
-const READ_PAUSE: Duration = Duration::from_millis(2);
+const READ_PAUSE: Duration = Duration::from_millis(4);
 /// A read this large shows a backlog, which is read without a pause.
 const LARGE_READ: usize = 1000;
 const LAST_READ_LIMIT: Duration = Duration::from_secs(3);
@@ -123,7 +123,7 @@ impl Listener {
             self.ear.packet_arrived();
         }
         if !line.acknowledge()? && (1..LARGE_READ).contains(&messages) {
-            sleep(READ_PAUSE).await;
+            line.connection.let_gather(READ_PAUSE).await;
         }
         Ok(())
     }

@@ -1,5 +1,6 @@
 //! Opens connections: TCP, TLS if the URL asks for it, and the login.
 
+use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -78,9 +79,10 @@ impl Broker {
     async fn dial(&self) -> std::io::Result<Connection> {
         let socket = TcpStream::connect((self.host.as_str(), self.port)).await?;
         socket.set_nodelay(true)?;
+        let handle = socket.as_fd().try_clone_to_owned()?;
         Ok(match &self.tls {
-            Some((tls, name)) => Connection::over(tls.connect(name.clone(), socket).await?),
-            None => Connection::over(socket),
+            Some((tls, name)) => Connection::over(handle, tls.connect(name.clone(), socket).await?),
+            None => Connection::over(handle, socket),
         })
     }
 

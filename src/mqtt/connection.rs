@@ -4,6 +4,7 @@
 //! [`Connection::next`]. Whatever was queued in between leaves in one write. Packet ids die with the
 //! connection, so none can be acknowledged on a later one.
 
+use std::os::fd::{AsFd, OwnedFd};
 use std::pin::Pin;
 use std::time::Duration;
 
@@ -16,6 +17,7 @@ use rumqttc::v5::mqttbytes::{Error, QoS};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::time::{Instant, Sleep, sleep};
 
+use super::hush::Hush;
 use super::{Incoming, MqttError, PacketId, Qos, Subscription};
 
 pub(super) const KEEP_ALIVE: Duration = Duration::from_secs(30);
@@ -24,6 +26,8 @@ const PING_INTERVAL: Duration = Duration::from_secs(4);
 const READ_SIZE: usize = 256 * 1024;
 
 pub struct Connection {
+    /// The TCP socket under the reader and the writer.
+    socket: OwnedFd,
     reader: Box<dyn AsyncRead + Send + Unpin>,
     writer: Box<dyn AsyncWrite + Send + Unpin>,
     inbound: BytesMut,
@@ -38,9 +42,10 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub(super) fn over(stream: impl AsyncRead + AsyncWrite + Send + 'static) -> Self {
+    pub(super) fn over(socket: OwnedFd, stream: impl AsyncRead + AsyncWrite + Send + 'static) -> Self {
         let (reader, writer) = tokio::io::split(stream);
         Self {
+            socket,
             reader: Box::new(reader),
             writer: Box::new(writer),
             inbound: BytesMut::new(),
@@ -136,6 +141,12 @@ impl Connection {
             () = &mut self.ping => {}
         }
         self.ping_if_due()
+    }
+
+    /// Lets messages pile up in the socket for a while, to be read in one go. Safe to cancel.
+    pub async fn let_gather(&mut self, time: Duration) {
+        let _hush = Hush::new(self.socket.as_fd());
+        sleep(time).await;
     }
 
     /// The next thing that has arrived whole, without waiting.

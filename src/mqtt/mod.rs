@@ -5,6 +5,7 @@
 
 mod broker;
 mod connection;
+mod hush;
 mod message;
 mod publisher;
 pub mod topic;

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde::de::value::{Error, StrDeserializer};
 
 use super::{StoreError, StoreResult};
-use crate::presence::{Event, EventId, EventKind, Key, Presence, Record, Span};
+use crate::presence::{Details, Event, EventId, EventKind, Key, Presence, Record, Span};
 
 pub fn record(line: &str) -> StoreResult<Record> {
     let parse = || {
@@ -49,16 +49,17 @@ pub fn event(line: &str, id: EventId) -> StoreResult<Event> {
     parse().ok_or_else(|| StoreError::malformed("event"))
 }
 
-pub fn presence(line: &str) -> StoreResult<Presence> {
+pub fn inspected(line: &str) -> StoreResult<(Presence, Details)> {
     let parse = || {
-        let [last_seen, deadline, timeout, source, rest] = fields(line)?;
-        Some(Presence {
+        let [last_seen, deadline, timeout, source, details, rest] = fields(line)?;
+        let presence = Presence {
             record: record(rest).ok()?,
             last_seen: last_seen.parse().ok(),
             deadline: deadline.parse().ok(),
             timeout: Span::from_millis(timeout.parse().ok()?),
             timeout_source: word(source)?,
-        })
+        };
+        Some((presence, serde_json::from_str(details).ok()?))
     };
     parse().ok_or_else(|| StoreError::malformed("record"))
 }

@@ -69,21 +69,27 @@ impl Store {
 
     /// The presence of each device, in the order asked.
     pub async fn inspect(&self, devices: &[Key]) -> StoreResult<Vec<Option<Presence>>> {
+        Ok(self.read(devices, false).await?.into_iter().map(|found| found.map(|(presence, _)| presence)).collect())
+    }
+
+    /// The presence and the details of each device, in the order asked.
+    pub async fn inspect_fully(&self, devices: &[Key]) -> StoreResult<Vec<Option<(Presence, Details)>>> {
+        self.read(devices, true).await
+    }
+
+    async fn read(&self, devices: &[Key], with_details: bool) -> StoreResult<Vec<Option<(Presence, Details)>>> {
         self.gather(devices, |partition, slice| async move {
-            let lines: String = self.on_partition(Lane::Quick, &INSPECT, partition, &slice, values(&slice)).await?;
-            lines.split('\n').map(|line| (!line.is_empty()).then(|| codec::presence(line)).transpose()).collect()
+            let arguments = [vec![i64::from(with_details).into()], values(&slice)].concat();
+            let lines: String = self.on_partition(Lane::Quick, &INSPECT, partition, &slice, arguments).await?;
+            lines.split('\n').map(|line| (!line.is_empty()).then(|| codec::inspected(line)).transpose()).collect()
         })
         .await
     }
 
-    /// The details of each device, in the order asked.
-    pub async fn details(&self, devices: &[Key]) -> StoreResult<Vec<Details>> {
-        self.gather(devices, |partition, slice| async move {
-            let key = self.0.keys.of(partition).details();
-            let stored: Vec<Value> = self.0.redis.command(Lane::Quick, "HMGET", key, values(&slice)).await?;
-            stored.iter().map(|json| json.as_str().map_or(Ok(Details::default()), |json| details(&json))).collect()
-        })
-        .await
+    pub async fn details(&self, device: &Key) -> StoreResult<Details> {
+        let hash = self.0.keys.of(self.partition_of(device)).details();
+        let json: Option<String> = self.0.redis.command(Lane::Quick, "HGET", hash, values(&[device])).await?;
+        json.as_deref().map_or(Ok(Details::default()), details)
     }
 
     /// Reads one value for each device, by slices of a partition, and restores the order.

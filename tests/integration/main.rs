@@ -4,10 +4,10 @@
 mod rig;
 
 mod access;
-mod connections;
 mod cli;
 mod cli_apply;
 mod cli_import;
+mod connections;
 mod demo;
 mod durability;
 mod event_stream;

@@ -21,6 +21,7 @@
 //! | `local` | A private Redis and broker, as child processes |
 //! | `simulate` | A fleet of made-up devices |
 //! | `demo` | The daemon, private servers and a made-up fleet together |
+//! | `doctor` | Trying out the servers that the daemon needs |
 //! | `client` | Asking a running daemon |
 //! | `sheet` | Devices as CSV |
 //! | `cli` | The command line |
@@ -35,6 +36,7 @@ mod config;
 mod daemon;
 mod demo;
 mod dispatch;
+mod doctor;
 mod expiry;
 mod fleet;
 mod hearing;

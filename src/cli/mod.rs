@@ -3,6 +3,7 @@
 mod apply;
 mod demo;
 mod devices;
+mod doctor;
 mod input;
 mod output;
 mod reference;
@@ -56,6 +57,8 @@ enum Local {
     Serve(serve::Serve),
     Demo(demo::Demo),
     Simulate(simulate::Simulate),
+    CheckConfig(doctor::CheckConfig),
+    Doctor(doctor::Doctor),
 }
 
 /// These ask a running daemon.
@@ -97,7 +100,7 @@ impl Cli {
                     "--url, --token, --token-file and --ca-file are for commands that ask a running daemon; \
                      this one takes settings, such as http.listen and http.token"
                 );
-                command.run().await
+                command.run(json).await
             }
             Command::OverApi(command) => command.run(Remote { client: Client::new(endpoint)?, json }).await,
             Command::Completions(command) => command.run(Self::command()),
@@ -107,11 +110,13 @@ impl Cli {
 }
 
 impl Local {
-    async fn run(self) -> anyhow::Result<ExitCode> {
+    async fn run(self, json: bool) -> anyhow::Result<ExitCode> {
         match self {
             Self::Serve(command) => command.run().await,
             Self::Demo(command) => command.run().await,
             Self::Simulate(command) => command.run().await,
+            Self::CheckConfig(command) => command.run(json),
+            Self::Doctor(command) => command.run(json).await,
         }
     }
 }

@@ -39,6 +39,13 @@ pub struct Settings {
     pub log: LogSettings,
 }
 
+impl Settings {
+    /// Where this daemon sends messages to itself.
+    pub fn watermark_topic(&self) -> String {
+        format!("{}/watermark/{}", self.mqtt.group, self.instance)
+    }
+}
+
 impl Default for Settings {
     fn default() -> Self {
         let host = Key::new(&gethostname::gethostname().to_string_lossy());

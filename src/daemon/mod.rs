@@ -7,6 +7,8 @@ mod wiring;
 use std::pin::pin;
 use std::sync::Arc;
 
+pub use wiring::hooks;
+
 use crate::api::{Health, Server};
 use crate::config::Settings;
 use crate::hearing::Ear;

@@ -82,7 +82,7 @@ impl Wiring<'_> {
             queue: queue.clone(),
             reader: Reader::new(router.clone(), store.clone(), leases.clone(), settings, metrics),
             subscriptions: Listener::subscriptions(router, settings),
-            probe_topic: format!("{}/watermark/{}", settings.mqtt.group, settings.instance),
+            probe_topic: settings.watermark_topic(),
             session_expiry: settings.mqtt.session_expiry.duration(),
         };
         let committer = Committer::new(store.clone(), queue, ear.clone(), payloads, metrics);

@@ -13,7 +13,7 @@ mod queue;
 mod reader;
 
 pub use committer::Committer;
-pub use dialect::Router;
+pub use dialect::{OUTPUTS, Router};
 pub use listener::Listener;
 pub use queue::Queue;
 pub use reader::Reader;

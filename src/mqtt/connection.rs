@@ -98,6 +98,12 @@ impl Connection {
         Ok(id)
     }
 
+    /// Begins a QoS 2 publish of nothing, and never completes it. The broker answers as it does any publish.
+    pub fn offer(&mut self, topic: &str) -> Result<(), MqttError> {
+        let pkid = self.next_id();
+        self.queue(Packet::Publish(Publish { pkid, ..Publish::new(topic, QoS::ExactlyOnce, Bytes::new(), None) }))
+    }
+
     pub fn subscribe(&mut self, subscriptions: &[Subscription]) -> Result<(), MqttError> {
         let filters = subscriptions.iter().map(|subscription| Filter {
             retain_forward_rule: match subscription.retained {

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use rumqttc::v5::mqttbytes::QoS;
-use rumqttc::v5::mqttbytes::v5::{Packet, PubAckReason, SubscribeReasonCode};
+use rumqttc::v5::mqttbytes::v5::{Packet, PubAckReason, PubRecReason, SubscribeReasonCode};
 
 use super::MqttError;
 
@@ -66,6 +66,10 @@ impl Incoming {
             }),
             Packet::PubAck(ack) => {
                 let accepted = matches!(ack.reason, PubAckReason::Success | PubAckReason::NoMatchingSubscribers);
+                Self::Published { id: ack.pkid, refusal: (!accepted).then(|| format!("{:?}", ack.reason)) }
+            }
+            Packet::PubRec(ack) => {
+                let accepted = matches!(ack.reason, PubRecReason::Success | PubRecReason::NoMatchingSubscribers);
                 Self::Published { id: ack.pkid, refusal: (!accepted).then(|| format!("{:?}", ack.reason)) }
             }
             Packet::SubAck(ack) => {

@@ -28,6 +28,7 @@ mod signals;
 mod survey;
 mod sweep;
 mod topology;
+mod trial;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;

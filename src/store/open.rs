@@ -25,13 +25,25 @@ impl Redis {
     pub async fn stamp(&self, wanted: u16) -> StoreResult<u16> {
         let stamp = vec![FORMAT_VERSION.into(), wanted.into()];
         let (version, partitions): (u32, u16) = self.eval(Lane::Quick, &FORMAT, vec![keys::FLEET], stamp).await?;
-        if version > FORMAT_VERSION {
-            return Err(StoreError::Incompatible(format!(
-                "Redis holds data in format {version}, and this release reads up to format {FORMAT_VERSION}; run a newer presenced"
-            )));
-        }
-        Ok(partitions)
+        readable(version).map(|()| partitions)
     }
+
+    /// Like [`Redis::stamp`], but it leaves an empty Redis as it is.
+    pub async fn stored_partitions(&self) -> StoreResult<Option<u16>> {
+        let fields = ["format".into(), "partitions".into()];
+        let stamp: Vec<Option<u16>> = self.command(Lane::Quick, "HMGET", keys::FLEET, fields).await?;
+        let [Some(version), partitions] = stamp[..] else { return Ok(None) };
+        readable(version.into()).map(|()| partitions)
+    }
+}
+
+fn readable(version: u32) -> StoreResult<()> {
+    if version > FORMAT_VERSION {
+        return Err(StoreError::Incompatible(format!(
+            "Redis holds data in format {version}, and this release reads up to format {FORMAT_VERSION}; run a newer presenced"
+        )));
+    }
+    Ok(())
 }
 
 impl Store {

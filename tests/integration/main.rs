@@ -9,6 +9,7 @@ mod cli_apply;
 mod cli_import;
 mod connections;
 mod demo;
+mod doctor;
 mod durability;
 mod event_stream;
 mod faults;

@@ -5,7 +5,7 @@ use anyhow::ensure;
 use super::Dialect;
 
 /// What the daemon publishes, besides its watermark.
-const OUTPUTS: [&str; 6] = [
+pub const OUTPUTS: [&str; 6] = [
     "/message/device/online",
     "/message/device/offline",
     "/message/device/add",

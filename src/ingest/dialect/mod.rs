@@ -26,6 +26,7 @@ use bytes::Bytes;
 use crate::config::{ConnectionSource, IngestSettings, Preset};
 use crate::mqtt::Message;
 use crate::presence::{InvalidKey, Signal};
+pub use echo::OUTPUTS;
 use letter::Letter;
 pub use routes::Route;
 

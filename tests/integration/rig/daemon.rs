@@ -6,7 +6,7 @@ use std::process::Command;
 
 use tempfile::NamedTempFile;
 
-use super::{Http, Port, Process};
+use super::{Http, Port, Process, Ran};
 
 /// The binary, with none of the settings of whoever runs the tests.
 pub fn presenced(arguments: &[&str]) -> Command {
@@ -78,13 +78,21 @@ impl Launch {
         daemon.log()
     }
 
+    /// Runs another command on these settings, such as `doctor`, to its end.
+    #[track_caller]
+    pub fn instead(&self, words: &[&str]) -> Ran {
+        Ran::of(self.equip(&mut presenced(words)))
+    }
+
     fn run(&self, port: &Port) -> Process {
-        let mut command = presenced(&["serve"]);
+        Process::spawn(self.equip(presenced(&["serve"]).env("PRESENCED_HTTP__LISTEN", port.address().to_string())))
+    }
+
+    fn equip<'a>(&self, command: &'a mut Command) -> &'a mut Command {
         if let Some(file) = &self.file {
             command.arg("--config").arg(file.path());
         }
-        command.env("PRESENCED_HTTP__LISTEN", port.address().to_string());
-        Process::spawn(command.args(&self.arguments).envs(self.variables.iter().cloned()))
+        command.args(&self.arguments).envs(self.variables.iter().cloned())
     }
 }
 

@@ -1,0 +1,162 @@
+//! Logs in to the broker, and sends itself messages as the daemon does.
+
+use std::time::Duration;
+
+use tokio::time::timeout;
+
+use super::finding::link_fix;
+use super::intervals::Sample;
+use super::{Finding, burst, rights, traffic};
+use crate::daemon::Parts;
+use crate::mqtt::{Connection, Incoming, MqttError, Qos, Session, Subscription};
+
+/// Some brokers forbid a topic by dropping its messages without a word.
+const ANSWER_LIMIT: Duration = Duration::from_secs(3);
+
+/// One run's way into the broker.
+pub struct Visit<'a> {
+    pub parts: &'a Parts,
+    /// Our share group, and the start of our client ids and payloads.
+    pub name: String,
+    pub watermark: String,
+}
+
+pub async fn examine(parts: &Parts, name: &str, listen: Duration, sample: &mut Sample) -> Vec<Finding> {
+    let (mqtt, instance) = (&parts.settings.mqtt, &parts.settings.instance);
+    let name = format!("{}-{instance}-{name}", mqtt.group);
+    let visit = Visit { parts, name, watermark: parts.settings.watermark_topic() };
+    match visit.connect().await {
+        Ok(connection) => leave(connection).await,
+        Err(error) => return vec![visit.login_trouble(&error)],
+    }
+    let mut findings = vec![Finding::ok("broker", format!("logged in to {} with MQTT 5", mqtt.url))];
+
+    let returned = visit.round_trip(&visit.watermark).await;
+    findings.push(match &returned {
+        Ok(()) => Finding::ok("watermark", format!("a message to {} came back", visit.watermark)),
+        Err(error) => {
+            let detail = format!("{error}; without it, a backlog at the broker can cause false offline events");
+            Finding::failure("watermark", detail, visit.acl())
+                .and([format!("topic readwrite {}/watermark/+", mqtt.group)])
+        }
+    });
+    findings.push(visit.sharing(returned.is_ok()).await);
+    if returned.is_ok() {
+        findings.push(burst::examine(&visit).await);
+    }
+    let can_offer = returned.is_ok() && rights::holds_offers(&visit).await;
+    findings.push(rights::publishing(&visit, can_offer, sample.product()).await);
+    let restricted = can_offer && rights::is_restricted(&visit).await;
+    findings.push(traffic::listen(&visit, listen, restricted, sample).await);
+    findings
+}
+
+impl Visit<'_> {
+    pub async fn connect(&self) -> Result<Connection, MqttError> {
+        self.parts.broker.connect(&format!("{}-{:04x}", self.name, rand::random::<u16>()), Session::Clean).await
+    }
+
+    /// Introduces lines for the broker's ACL.
+    pub fn acl(&self) -> String {
+        let whom =
+            self.parts.settings.mqtt.url.username().map_or("anonymous clients".into(), |name| format!("user {name}"));
+        format!("allow it in the broker's ACL; in Mosquitto's acl_file, for {whom}:")
+    }
+
+    /// A connection that receives what is sent to the watermark topic, by way of `filter`.
+    pub async fn subscriber(&self, filter: &str) -> Result<Connection, MqttError> {
+        let mut connection = self.connect().await?;
+        subscribe(&mut connection, filter).await.map(|()| connection)
+    }
+
+    /// Sends a message to the watermark topic, and shows `seen` the payloads that arrive before it returns.
+    pub async fn echo(&self, connection: &mut Connection, mut seen: impl FnMut(&[u8])) -> Result<(), MqttError> {
+        let what = format!("a message to {}", self.watermark);
+        connection.publish(&self.watermark, self.name.clone().into(), Qos::AtLeastOnce)?;
+        let refusal = answer(connection, &what, |incoming| match incoming {
+            Incoming::Published { refusal: Some(reason), .. } => Some(Some(reason)),
+            Incoming::Message(message) => {
+                seen(&message.payload);
+                (message.payload == self.name).then_some(None)
+            }
+            _ => None,
+        });
+        refusal.await?.map_or(Ok(()), |reason| Err(MqttError::Refused { what, reason }))
+    }
+
+    async fn round_trip(&self, filter: &str) -> Result<(), MqttError> {
+        let mut connection = self.subscriber(filter).await?;
+        let outcome = self.echo(&mut connection, |_| ()).await;
+        leave(connection).await;
+        outcome
+    }
+
+    async fn sharing(&self, has_watermark: bool) -> Finding {
+        const CHECK: &str = "shared subscriptions";
+        if !self.parts.settings.mqtt.shared_subscriptions {
+            return Finding::ok(CHECK, "not used: mqtt.shared_subscriptions is false");
+        }
+        if !has_watermark {
+            return Finding::unknown(CHECK, "they are tried on the watermark topic, so allow that first");
+        }
+        match self.round_trip(&format!("$share/{}/{}", self.name, self.watermark)).await {
+            Ok(()) => Finding::ok(CHECK, "a message came through one"),
+            Err(error) => Finding::failure(CHECK, error, "allow $share subscriptions at the broker")
+                .and(["or set mqtt.shared_subscriptions = false"]),
+        }
+    }
+
+    fn login_trouble(&self, error: &MqttError) -> Finding {
+        let (mqtt, text) = (&self.parts.settings.mqtt, error.to_string());
+        let fix = match error {
+            _ if text.contains("ProtocolVersion") => "use a broker that speaks MQTT 5, such as Mosquitto 2".into(),
+            _ if text.contains("ClientId") => {
+                format!("let the broker accept client ids that start with {}-", mqtt.group)
+            }
+            MqttError::Refused { .. } => {
+                "name the user in mqtt.url, as mqtt://user@host, and set mqtt.password_file".into()
+            }
+            MqttError::Link(_) => link_fix("mqtt", &text, mqtt.uses_tls()),
+        };
+        Finding::failure("broker", text, fix)
+    }
+}
+
+pub async fn subscribe(connection: &mut Connection, filter: &str) -> Result<(), MqttError> {
+    connection.subscribe(&[Subscription { filter: filter.into(), retained: false }])?;
+    let refusal = answer(connection, "the subscription", |incoming| match incoming {
+        Incoming::Subscribed { refusals } => Some(refusals.into_iter().flatten().next()),
+        _ => None,
+    });
+    let what = format!("a subscription to {filter}");
+    refusal.await?.map_or(Ok(()), |reason| Err(MqttError::Refused { what, reason }))
+}
+
+/// Reads until `pick` finds what is awaited, and acknowledges the messages on the way.
+pub async fn answer<T>(
+    connection: &mut Connection,
+    what: &str,
+    mut pick: impl FnMut(Incoming) -> Option<T>,
+) -> Result<T, MqttError> {
+    let found = async {
+        loop {
+            if let Some(found) = pick(receive(connection).await?) {
+                return Ok(found);
+            }
+        }
+    };
+    timeout(ANSWER_LIMIT, found).await.map_err(|_| MqttError::Link(format!("nothing came back for {what}")))?
+}
+
+pub async fn receive(connection: &mut Connection) -> Result<Incoming, MqttError> {
+    let incoming = connection.receive().await?;
+    if let Incoming::Message(message) = &incoming {
+        message.ack.map(|id| connection.ack(id)).transpose()?;
+    }
+    Ok(incoming)
+}
+
+/// The session is a clean one, so nothing remains even if the goodbye is lost.
+pub async fn leave(connection: Connection) {
+    connection.close(false).await.ok();
+}

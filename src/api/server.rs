@@ -48,8 +48,8 @@ impl Server {
 
     /// `None` unless the settings ask for HTTPS.
     pub fn tls(settings: &HttpSettings) -> anyhow::Result<Option<TlsAcceptor>> {
-        let config =
-            settings.cert_file.as_ref().zip(settings.key_file.as_ref()).map(|(cert, key)| tls::server(cert, key));
+        let files = settings.cert_file.as_ref().zip(settings.key_file.as_ref());
+        let config = files.map(|(cert, key)| tls::server(cert, key, settings.client_ca_file.as_deref()));
         Ok(config.transpose().context("http: cannot set up TLS")?.map(|config| Arc::new(config).into()))
     }
 

@@ -24,12 +24,20 @@ pub struct Endpoint {
     /// PEM certificates to trust in place of the system's, or PRESENCED_CA_FILE
     #[arg(long, global = true, value_name = "FILE")]
     ca_file: Option<PathBuf>,
+    /// A PEM certificate to show if the daemon asks for one, or PRESENCED_CERT_FILE
+    #[arg(long, global = true, value_name = "FILE")]
+    cert_file: Option<PathBuf>,
+    /// The private key of that certificate, or PRESENCED_KEY_FILE
+    #[arg(long, global = true, value_name = "FILE")]
+    key_file: Option<PathBuf>,
 }
 
 pub(super) struct Target {
     pub url: Url,
     pub token: Option<Secret>,
     pub ca_file: Option<PathBuf>,
+    pub cert_file: Option<PathBuf>,
+    pub key_file: Option<PathBuf>,
 }
 
 impl Endpoint {
@@ -48,7 +56,10 @@ impl Endpoint {
             Some(url) => url,
             None => local(variable("HTTP__LISTEN"), variable("HTTP__CERT_FILE").is_some())?,
         };
-        Ok(Target { url: parse(&url)?, token, ca_file: self.ca_file.or_else(|| variable("CA_FILE").map(Into::into)) })
+        let file = |option: Option<PathBuf>, name| option.or_else(|| variable(name).map(Into::into));
+        let (cert_file, key_file) = (file(self.cert_file, "CERT_FILE"), file(self.key_file, "KEY_FILE"));
+        ensure!(cert_file.is_some() == key_file.is_some(), "--cert-file and --key-file go together; give both");
+        Ok(Target { url: parse(&url)?, token, ca_file: file(self.ca_file, "CA_FILE"), cert_file, key_file })
     }
 }
 

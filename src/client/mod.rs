@@ -64,7 +64,8 @@ impl Client {
         let mut builder = reqwest::Client::builder().redirect(redirect::Policy::none());
         builder = builder.default_headers(headers).connect_timeout(CONNECT_LIMIT).tls_built_in_root_certs(false);
         if target.url.scheme() == "https" {
-            builder = builder.use_preconfigured_tls(tls::client(target.ca_file.as_deref(), None, None)?);
+            let [ca, cert, key] = [&target.ca_file, &target.cert_file, &target.key_file].map(Option::as_deref);
+            builder = builder.use_preconfigured_tls(tls::client(ca, cert, key)?);
         }
         if target.is_loopback() {
             builder = builder.no_proxy();

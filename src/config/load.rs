@@ -13,7 +13,14 @@ use serde::{Deserialize, Deserializer};
 use super::Settings;
 
 /// These tell the command line where the daemon is, and are no settings of the daemon.
-const CLIENT_VARIABLES: [&str; 4] = ["PRESENCED_URL", "PRESENCED_TOKEN", "PRESENCED_TOKEN_FILE", "PRESENCED_CA_FILE"];
+const CLIENT_VARIABLES: [&str; 6] = [
+    "PRESENCED_URL",
+    "PRESENCED_TOKEN",
+    "PRESENCED_TOKEN_FILE",
+    "PRESENCED_CA_FILE",
+    "PRESENCED_CERT_FILE",
+    "PRESENCED_KEY_FILE",
+];
 
 pub fn load(file: Option<&Path>) -> anyhow::Result<Settings> {
     let text =

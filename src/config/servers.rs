@@ -110,6 +110,7 @@ pub struct HttpSettings {
     pub read_token_file: Option<PathBuf>,
     pub cert_file: Option<PathBuf>,
     pub key_file: Option<PathBuf>,
+    pub client_ca_file: Option<PathBuf>,
 }
 
 impl Default for HttpSettings {
@@ -122,6 +123,7 @@ impl Default for HttpSettings {
             read_token_file: None,
             cert_file: None,
             key_file: None,
+            client_ca_file: None,
         }
     }
 }
@@ -129,6 +131,10 @@ impl Default for HttpSettings {
 impl HttpSettings {
     pub(super) fn resolve(&mut self) -> anyhow::Result<()> {
         check_tls_files("http", true, &None, &self.cert_file, &self.key_file)?;
+        ensure!(
+            self.client_ca_file.is_none() || self.cert_file.is_some(),
+            "http.client_ca_file works only over HTTPS; set http.cert_file and http.key_file too"
+        );
         Secret::resolve("http.token", &mut self.token, self.token_file.as_deref())?;
         Secret::resolve("http.read_token", &mut self.read_token, self.read_token_file.as_deref())?;
         ensure!(

@@ -7,12 +7,12 @@ use anyhow::{Context, ensure};
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::server::WebPkiClientVerifier;
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
 
 /// Trusts the CAs in `ca` alone or, without it, those of the system.
 pub fn client(ca: Option<&Path>, cert: Option<&Path>, key: Option<&Path>) -> anyhow::Result<ClientConfig> {
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(match ca {
+    let roots = roots(match ca {
         Some(ca) => certificates(ca)?,
         None => rustls_native_certs::load_native_certs().certs,
     });
@@ -24,9 +24,20 @@ pub fn client(ca: Option<&Path>, cert: Option<&Path>, key: Option<&Path>) -> any
     })
 }
 
-pub fn server(cert: &Path, key: &Path) -> anyhow::Result<ServerConfig> {
+/// With `client_ca`, only clients with a certificate from one of its CAs get in.
+pub fn server(cert: &Path, key: &Path, client_ca: Option<&Path>) -> anyhow::Result<ServerConfig> {
+    let clients = match client_ca {
+        Some(ca) => WebPkiClientVerifier::builder_with_provider(roots(certificates(ca)?).into(), provider()).build()?,
+        None => WebPkiClientVerifier::no_client_auth(),
+    };
     let builder = ServerConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
-    Ok(builder.with_no_client_auth().with_single_cert(certificates(cert)?, private_key(key)?)?)
+    Ok(builder.with_client_cert_verifier(clients).with_single_cert(certificates(cert)?, private_key(key)?)?)
+}
+
+fn roots(authorities: Vec<CertificateDer<'static>>) -> RootCertStore {
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(authorities);
+    roots
 }
 
 #[expect(

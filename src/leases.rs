@@ -22,6 +22,7 @@ const RENEWAL_WITH_PEERS: Duration = Duration::from_millis(200);
 #[derive(Clone)]
 pub struct Leases {
     held: watch::Receiver<Vec<bool>>,
+    ends: watch::Receiver<Vec<Instant>>,
     us: Identity,
 }
 
@@ -29,7 +30,11 @@ impl Leases {
     pub fn new(store: Store, us: Identity, ear: Ear, metrics: &Metrics) -> (Self, LeaseKeeper) {
         let (sender, held) = watch::channel(vec![false; store.partitions().len()]);
         let gauge = metrics.gauge("partitions_held", "Partitions that this daemon holds the lease on");
-        (Self { held, us: us.clone() }, LeaseKeeper { store, us, ear, held: sender, gauge })
+        let ends = watch::Sender::new(vec![Instant::now(); store.partitions().len()]);
+        (
+            Self { held, ends: ends.subscribe(), us: us.clone() },
+            LeaseKeeper { store, us, ear, held: sender, ends, gauge },
+        )
     }
 
     /// What a fenced write must show.
@@ -48,6 +53,19 @@ impl Leases {
         }
     }
 
+    /// Resolves once another daemon could hold one of `partitions`. It goes by the clock, so it is
+    /// right even in the first instant after this process has been paused.
+    pub async fn ended(&self, partitions: &[Partition]) {
+        let mut ends = self.ends.clone();
+        loop {
+            let first = partitions.iter().map(|partition| ends.borrow()[partition.index()]).min();
+            let Some(end) = first.filter(|&end| end > Instant::now()) else { return };
+            if let Ok(Err(_)) = tokio::time::timeout_at(end, ends.changed()).await {
+                return;
+            }
+        }
+    }
+
     /// Resolves when a lease has been gained or lost. Safe to cancel.
     pub async fn changed(&mut self) {
         if self.held.changed().await.is_err() {
@@ -61,13 +79,14 @@ pub struct LeaseKeeper {
     us: Identity,
     ear: Ear,
     held: watch::Sender<Vec<bool>>,
+    ends: watch::Sender<Vec<Instant>>,
     gauge: Gauge,
 }
 
 impl LeaseKeeper {
     pub async fn run(self, task: Task) -> anyhow::Result<()> {
         let mut hearing = self.ear.watch();
-        let mut ends = vec![Instant::now(); self.store.partitions().len()];
+        let mut ends = self.ends.borrow().clone();
         loop {
             let live = hearing.borrow().live.clone();
             let rank = live.iter().position(|name| *name == self.us.instance);
@@ -76,10 +95,15 @@ impl LeaseKeeper {
             // A partition that is no longer ours is kept for one more round, for work on it to end.
             let held = self.held.borrow().clone();
             let asked = Instant::now();
-            let outcomes = self.renew(|partition| is_ours(partition) || held[partition.index()]).await;
+            let wanted = |partition: Partition| is_ours(partition) || held[partition.index()];
+            // Work that has not ended is dropped before another daemon can take it up.
+            self.store.partitions().filter(|&p| !wanted(p)).for_each(|p| ends[p.index()] = asked);
+            self.ends.send_replace(ends.clone());
+            let outcomes = self.renew(wanted).await;
             for (end, outcome) in ends.iter_mut().zip(outcomes) {
                 *end = outcome.map_or(*end, |held| if held { asked + LENGTH } else { asked });
             }
+            self.ends.send_replace(ends.clone());
             let now = Instant::now();
             self.publish(self.store.partitions().map(|p| is_ours(p) && ends[p.index()] > now).collect());
 

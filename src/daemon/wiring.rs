@@ -49,8 +49,7 @@ pub fn start(
 
     let (leases, keeper) = Leases::new(store.clone(), membership.us.clone(), ear.clone(), metrics);
     supervisor.spawn(Stage::Support, "leases", |task| keeper.run(task));
-    let (publisher, outbox) =
-        Publisher::new(broker.clone(), format!("{}-{}-out", settings.mqtt.group, settings.instance));
+    let (publisher, outbox) = Publisher::new(broker.clone(), membership.outbound_client_id(&settings.instance));
     supervisor.spawn(Stage::Support, "publisher", |task| outbox.run(task));
     let (fleet, feed) = (Fleet::new(store.clone(), metrics), Feed::new(store.clone()));
     supervisor.spawn(Stage::Support, "index", |task| Follower::new(fleet.clone(), metrics).run(task));

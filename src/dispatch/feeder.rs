@@ -80,7 +80,7 @@ impl Dispatcher {
         ours: &[Partition],
         unread: &mut BTreeSet<Partition>,
     ) -> anyhow::Result<()> {
-        let (mut reads, mut outcome) = (Vec::new(), Ok(()));
+        let (mut reads, mut outcome, interruptions) = (Vec::new(), Ok(()), self.store.interruptions());
         for read in
             join_all(ours.iter().map(|&partition| self.store.read_log(partition, LogCursor::Hook(H::NAME)))).await
         {
@@ -89,10 +89,17 @@ impl Dispatcher {
                 Err(error) => outcome = Err(error.into()),
             }
         }
+        let eventful: Vec<_> = reads.iter().filter(|read| !read.events.is_empty()).map(|read| read.partition).collect();
         let mut events: Vec<_> = reads.iter_mut().flat_map(|read| std::mem::take(&mut read.events)).collect();
         if !events.is_empty() {
             events.sort_by_cached_key(|event| event.id);
-            hook.handle(&events).await?;
+            self.store.secure(&eventful, interruptions).await?;
+            // The next holder delivers these too, and goes on to later ones, which they must not follow.
+            tokio::select! {
+                biased;
+                () = self.leases.ended(&eventful) => anyhow::bail!("a lease has ended"),
+                handled = hook.handle(&events) => handled?,
+            }
             self.handled.with(H::NAME).inc_by(events.len() as u64);
         }
         let advances: Vec<_> = reads.iter().map(|read| self.advance(H::NAME, read)).collect();

@@ -21,6 +21,7 @@ pub trait Hook: Send + 'static {
     const SPACING: Duration = Duration::ZERO;
 
     /// Events come in order for each device. After an error or a crash they come again, perhaps in
-    /// other company, so handling one twice must do no harm. A call ends within about 30 seconds.
+    /// other company, so handling one twice must do no harm. A call ends within about 30 seconds,
+    /// and is dropped at any await if the lease on one of its partitions ends.
     fn handle(&mut self, events: &[Event]) -> impl Future<Output = anyhow::Result<()>> + Send;
 }

@@ -93,7 +93,7 @@ impl Sweep {
 
     async fn watermark_passes(&self, time: Millis) {
         let mut hearing = self.ear.watch();
-        while hearing.borrow_and_update().horizon.watermark < time {
+        while self.store.watermark(hearing.borrow_and_update().horizon) < time {
             if hearing.borrow().held.is_none() {
                 self.ear.want_probe();
             }

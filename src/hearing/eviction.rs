@@ -2,6 +2,7 @@
 //!
 //! A broker goes on dealing messages to the persistent session of a daemon that has died, and
 //! verdicts wait for that daemon's watermark. Connecting under its client id ends the session.
+//! Its outbound connection is ended too, or old events stuck in that could arrive after newer ones.
 
 use super::{Ear, Membership};
 use crate::mqtt::{Broker, Session};
@@ -22,6 +23,8 @@ pub async fn evict_deaf_peers(membership: Membership, ear: Ear, broker: Broker, 
 }
 
 async fn evict(membership: &Membership, broker: &Broker, peer: &str) -> anyhow::Result<bool> {
-    broker.connect(&membership.ingest_client_id(peer), Session::Clean).await?.close(false).await?;
+    for client_id in [membership.outbound_client_id(peer), membership.ingest_client_id(peer)] {
+        broker.connect(&client_id, Session::Clean).await?.close(false).await?;
+    }
     Ok(membership.store.evict(peer).await?)
 }

@@ -7,7 +7,7 @@ use tokio::time::{Instant, timeout};
 use super::{Ear, Hearing, Link, Mark, Membership, STALE};
 use crate::presence::Millis;
 use crate::runtime::{Counter, Gauge, Metrics, Task, lock};
-use crate::store::{Beat, Standing, StoreError, StoreResult};
+use crate::store::{Beat, Horizon, Standing, StoreError, StoreResult};
 
 /// Marks come more often than this, so it paces the beats only while they do not.
 const INTERVAL: Duration = Duration::from_millis(300);
@@ -98,9 +98,10 @@ impl Heartbeat {
 
         self.clock = Some((beat.now, Instant::now()));
         self.well_since = listening.then(|| self.well_since.unwrap_or_else(Instant::now));
+        self.ear.set_tenure(beat.tenure);
         match beat.standing {
             Standing::Member => self.written = mark.map(|mark| Written { mark, interruptions }).or(self.written),
-            Standing::Stranger if listening => drop(self.membership.join().await?),
+            Standing::Stranger if listening => drop(self.membership.join(&self.ear).await?),
             Standing::Stranger => {}
             Standing::Replaced => return Err(self.membership.name_is_taken()),
         }
@@ -124,7 +125,9 @@ impl Heartbeat {
         let held = deaf.clone().or_else(|| peers_behind.then(|| "another daemon has stopped hearing".into()));
         let steady = self.well_since.is_some_and(|since| since.elapsed() >= STEADY);
         let deaf_peers = beat.deaf.into_iter().filter(|peer| steady && *peer != self.membership.us.instance).collect();
-        Hearing { horizon: beat.horizon, deaf, held, live: beat.live, deaf_peers }
+        let horizon =
+            Horizon { interruptions: self.written.map_or(u64::MAX, |last| last.interruptions), ..beat.horizon };
+        Hearing { horizon, deaf, held, live: beat.live, deaf_peers }
     }
 
     fn deafness(&self, standing: Standing) -> Option<String> {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::Ear;
 use crate::config::Settings;
 use crate::store::{Identity, Store, StoreError, StoreResult};
 
@@ -27,6 +28,10 @@ impl Membership {
         format!("{}-{instance}-in", self.group)
     }
 
+    pub fn outbound_client_id(&self, instance: &str) -> String {
+        format!("{}-{instance}-out", self.group)
+    }
+
     /// Waits out a run that has just died under our name, and fails if that run is still alive.
     pub async fn claim(&self) -> StoreResult<()> {
         let mut first_seen = None;
@@ -40,9 +45,10 @@ impl Membership {
     }
 
     /// Returns the filters that our session at the broker may still have from other settings.
-    pub async fn join(&self) -> StoreResult<Vec<String>> {
+    pub async fn join(&self, ear: &Ear) -> StoreResult<Vec<String>> {
         let filters: Vec<&str> = self.filters.iter().map(String::as_str).collect();
-        let mut previous = self.store.join(&self.us, &filters).await?;
+        let (mut previous, tenure) = self.store.join(&self.us, &filters).await?;
+        ear.set_tenure(tenure);
         previous.retain(|filter| !self.filters.contains(filter));
         Ok(previous)
     }

@@ -19,7 +19,7 @@ pub use membership::Membership;
 
 use crate::presence::Key;
 use crate::runtime::lock;
-use crate::store::Horizon;
+use crate::store::{Horizon, Tenure};
 
 /// A watermark older than this means that verdicts are being held.
 const STALE: Duration = Duration::from_secs(2);
@@ -64,6 +64,7 @@ struct Shared {
     commit_error: Mutex<Option<String>>,
     sweep_error: Mutex<Option<(String, Instant)>>,
     mark: watch::Sender<Option<Mark>>,
+    tenure: Mutex<Tenure>,
     probe_wanted: Notify,
     hearing: watch::Sender<Hearing>,
 }
@@ -77,6 +78,7 @@ impl Default for Ear {
             commit_error: Mutex::default(),
             sweep_error: Mutex::default(),
             mark: watch::Sender::new(None),
+            tenure: Mutex::default(),
             probe_wanted: Notify::new(),
             hearing: watch::Sender::new(Hearing { deaf: starting.clone(), held: starting, ..Hearing::default() }),
         }))
@@ -99,6 +101,15 @@ impl Ear {
     /// A sweep that keeps failing says so again at least twice a second.
     pub fn sweep_failed(&self, error: String) {
         *lock(&self.0.sweep_error) = Some((error, Instant::now()));
+    }
+
+    pub fn tenure(&self) -> Tenure {
+        *lock(&self.0.tenure)
+    }
+
+    fn set_tenure(&self, new: Tenure) {
+        let mut tenure = lock(&self.0.tenure);
+        *tenure = Tenure { term: tenure.term.max(new.term), ..new };
     }
 
     pub fn reached(&self, mark: Mark) {

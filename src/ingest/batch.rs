@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use crate::hearing::Mark;
-use crate::presence::{Evidence, Key, Payload, Signal};
+use crate::presence::{Evidence, Key, Millis, Payload, Signal};
 
 /// More signals than one connection's life gives rise to.
 const SIGNALS_PER_DEVICE: usize = 8;
@@ -19,6 +19,8 @@ pub struct Batch {
     /// Committing this batch commits everything up to this ticket, and up to `mark`.
     pub ticket: u64,
     pub mark: Option<Mark>,
+    /// The term as a member in which its signals were heard.
+    pub term: Millis,
 }
 
 impl Batch {
@@ -36,6 +38,13 @@ impl Batch {
         }
     }
 
+    /// Drops the evidence from before an eviction, since peers have given verdicts without it.
+    pub fn enter(&mut self, term: Millis) {
+        if term > self.term {
+            (self.reports, self.sequences, self.term) = (HashMap::default(), HashMap::default(), term);
+        }
+    }
+
     /// Takes out the plain reports, and the signals to apply after them.
     pub fn take_signals(&mut self) -> (Vec<Signal>, Vec<Signal>) {
         let reports = self.reports.drain().map(|(device, product)| Signal::new(device, product, Evidence::Report));
@@ -44,6 +53,8 @@ impl Batch {
     }
 
     pub fn absorb(&mut self, mut later: Self) {
+        self.enter(later.term);
+        later.enter(self.term);
         let (reports, others) = later.take_signals();
         reports.into_iter().chain(others).for_each(|signal| self.add(signal));
         self.payloads.append(&mut later.payloads);
@@ -55,13 +66,17 @@ impl Batch {
 fn extend(sequence: &mut Vec<Signal>, signal: Signal) {
     if matches!(signal.evidence, Evidence::Connect { .. } | Evidence::Birth { .. }) {
         // A new connection settles what came before, save for a signal that may register the device.
+        // A birth comes over the connection that the broker told of, whose disconnect must still match.
+        let is_birth = matches!(signal.evidence, Evidence::Birth { .. });
+        let connect = sequence.iter().find(|one| is_birth && matches!(one.evidence, Evidence::Connect { .. })).cloned();
         sequence.retain(|earlier| matches!(earlier.evidence, Evidence::Report | Evidence::Birth { .. }));
         sequence.truncate(1);
+        sequence.extend(connect);
     } else if sequence.last() == Some(&signal) {
         return;
     } else if sequence.len() == SIGNALS_PER_DEVICE {
-        // The connect, if there is one, is among the first two.
-        sequence.remove(2);
+        // The connect, if there is one, is among the first three.
+        sequence.remove(3);
     }
     sequence.push(signal);
 }
@@ -90,6 +105,8 @@ mod tests {
         use Evidence::Report;
         assert_eq!(merged([Report, Report, disconnect(1), Report, Report]), [Report, disconnect(1), Report]);
         assert_eq!(merged([connect(1), connect(2), disconnect(1)]), [connect(2), disconnect(1)]);
+        let birth = || Evidence::Birth { link: "birth;".into() };
+        assert_eq!(merged([connect(1), birth()]), [connect(1), birth()]);
     }
 
     #[test]

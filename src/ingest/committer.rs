@@ -8,8 +8,9 @@ use tokio::time::Instant;
 
 use super::Queue;
 use super::batch::Batch;
+use super::recent::RecentConnections;
 use crate::hearing::Ear;
-use crate::presence::{Key, Payload, Refusal};
+use crate::presence::{Key, Millis, Payload, Refusal, Signal};
 use crate::runtime::logging::Throttle;
 use crate::runtime::{Counter, Labelled, Metrics, Retry, Task};
 use crate::store::{Store, StoreResult};
@@ -24,6 +25,9 @@ pub struct Committer {
     history: mpsc::Sender<Vec<Payload>>,
     ignored: Labelled<Counter>,
     full_warning: Throttle,
+    recent: RecentConnections,
+    unprotected: Counter,
+    term: Millis,
 }
 
 impl Committer {
@@ -31,7 +35,18 @@ impl Committer {
         let reasons = [Refusal::Unknown, Refusal::Disabled, Refusal::Full].map(Refusal::name);
         let ignored =
             metrics.counters("ingest_ignored", "Signals about devices that may not send them", "reason", &reasons);
-        Self { store, queue, ear, history, ignored, full_warning: Throttle::default() }
+        Self {
+            store,
+            queue,
+            ear,
+            history,
+            ignored,
+            full_warning: Throttle::default(),
+            recent: RecentConnections::default(),
+            unprotected: metrics
+                .counter("ingest_connections_unkept", "Connection events too many to keep for repeating after a fault"),
+            term: 0,
+        }
     }
 
     pub async fn run(mut self, task: Task) -> anyhow::Result<()> {
@@ -59,8 +74,11 @@ impl Committer {
     }
 
     async fn commit(&mut self, mut batch: Batch) -> StoreResult<()> {
+        let tenure = self.ear.tenure();
+        batch.enter(tenure.term);
         let (reports, others) = batch.take_signals();
-        let applied = self.store.apply(reports, others).await;
+        let others = self.with_repeats(others, tenure.term);
+        let applied = self.store.apply_until(tenure.until, reports, others).await;
         self.count_refusals(&applied.refused);
         if let Some(error) = applied.error {
             applied.failed.into_iter().for_each(|signal| batch.add(signal));
@@ -73,6 +91,21 @@ impl Committer {
         }
         self.keep_payloads(batch.payloads, &applied.refused);
         Ok(())
+    }
+
+    fn with_repeats(&mut self, signals: Vec<Signal>, term: Millis) -> Vec<Signal> {
+        if std::mem::replace(&mut self.term, term) != term {
+            self.recent.forget();
+        }
+        let hearing = self.ear.hearing();
+        let mut repeats = self.recent.due(&hearing);
+        if hearing.live.len() > 1 || self.store.redis().can_fail_over() {
+            self.unprotected.inc_by(self.recent.note(&signals, &hearing));
+        } else {
+            self.recent.forget();
+        }
+        repeats.extend(signals);
+        repeats
     }
 
     fn count_refusals(&mut self, refused: &[(Key, Refusal)]) {

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use anyhow::bail;
+use anyhow::{bail, ensure};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until, timeout};
 
@@ -12,6 +12,7 @@ use super::{Queue, Reader, Router};
 use crate::config::Settings;
 use crate::hearing::{Ear, Link, Membership};
 use crate::mqtt::{Broker, Connection, Incoming, PacketId, Session, Subscription};
+use crate::presence::Millis;
 use crate::runtime::{Retry, Task};
 
 /// Messages gather in the socket for this long, so that a busy stream costs few system calls.
@@ -35,6 +36,7 @@ pub struct Listener {
 struct Line {
     connection: Connection,
     probes: Probes,
+    term: Millis,
     subscribed: bool,
     hurried: bool,
     commits: watch::Receiver<u64>,
@@ -86,7 +88,7 @@ impl Listener {
     async fn open(&self) -> anyhow::Result<Line> {
         let client_id = self.membership.ingest_client_id(&self.membership.us.instance);
         let mut connection = self.broker.connect(&client_id, Session::Persistent(self.session_expiry)).await?;
-        let outdated = self.membership.join().await?;
+        let outdated = self.membership.join(&self.ear).await?;
         if !outdated.is_empty() {
             connection.unsubscribe(outdated)?;
         }
@@ -95,6 +97,7 @@ impl Listener {
         Ok(Line {
             connection,
             probes: Probes::new(self.probe_topic.clone()),
+            term: self.ear.tenure().term,
             subscribed: false,
             hurried: true,
             commits: self.queue.watch_commits(),
@@ -106,6 +109,7 @@ impl Listener {
 
     /// Waits for one thing to do, and does it. Safe to cancel.
     async fn step(&mut self, line: &mut Line) -> anyhow::Result<()> {
+        ensure!(line.term == self.ear.tenure().term, "other daemons took over our share while we were out of touch");
         let probe_due = line.probes.next_due(&line.connection, line.hurried, self.ear.has_peers());
         // With the queue full, the backlog stays at the broker and the watermark stays behind it.
         let paused = self.queue.is_full();
@@ -152,7 +156,7 @@ impl Listener {
             self.ear.packet_arrived();
         }
         if messages > 0 || mark.is_some() || !acks.is_empty() {
-            line.last_ticket = self.reader.hand_over(&self.queue, mark);
+            line.last_ticket = self.reader.hand_over(&self.queue, mark, line.term);
             line.unacknowledged.extend(acks.into_iter().map(|id| (line.last_ticket, id)));
             line.heard_until = mark.map(|mark| mark.sent).or(line.heard_until);
         }

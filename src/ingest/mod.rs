@@ -11,6 +11,7 @@ mod listener;
 mod probes;
 mod queue;
 mod reader;
+mod recent;
 
 pub use committer::Committer;
 pub use dialect::{OUTPUTS, Router};

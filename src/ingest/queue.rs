@@ -7,7 +7,7 @@ use tokio::sync::{Notify, watch};
 
 use super::batch::Batch;
 use crate::hearing::Mark;
-use crate::presence::{Payload, Signal};
+use crate::presence::{Evidence, Millis, Payload, Signal};
 use crate::runtime::{Counter, Gauge, Metrics, lock};
 
 /// A batch this large is closed at the next mark, so the watermark keeps moving through a flood.
@@ -51,7 +51,13 @@ impl Queue {
     }
 
     /// Takes what one read from the broker brought, and returns the ticket that covers it.
-    pub(super) fn push(&self, signals: &mut Vec<Signal>, payloads: &mut Vec<Payload>, mark: Option<Mark>) -> u64 {
+    pub(super) fn push(
+        &self,
+        signals: &mut Vec<Signal>,
+        payloads: &mut Vec<Payload>,
+        mark: Option<Mark>,
+        term: Millis,
+    ) -> u64 {
         let mut guard = lock(&self.0.waiting);
         let waiting = &mut *guard;
         let is_closed = |batch: &Batch| batch.mark.is_some() && batch.size() >= BATCH_SIZE;
@@ -64,6 +70,10 @@ impl Queue {
         waiting.payload_bytes += bytes(payloads);
         waiting.ticket += 1;
         if let Some(batch) = waiting.batches.back_mut() {
+            batch.enter(term);
+            if term < batch.term {
+                signals.retain(|signal| matches!(signal.evidence, Evidence::Note(_)));
+            }
             signals.drain(..).for_each(|signal| batch.add(signal));
             batch.payloads.append(payloads);
             (batch.ticket, batch.mark) = (waiting.ticket, mark.or(batch.mark));

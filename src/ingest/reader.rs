@@ -72,9 +72,9 @@ impl Reader {
     }
 
     /// Queues what has been read since the last call, and returns its ticket.
-    pub(super) fn hand_over(&mut self, queue: &Queue, mark: Option<Mark>) -> u64 {
+    pub(super) fn hand_over(&mut self, queue: &Queue, mark: Option<Mark>, term: Millis) -> u64 {
         self.arrival = None;
-        queue.push(&mut self.signals, &mut self.payloads, mark)
+        queue.push(&mut self.signals, &mut self.payloads, mark, term)
     }
 }
 

@@ -34,6 +34,10 @@ pub enum Evidence {
     /// Counts if the link on record starts with `link`, so a source that cannot name the
     /// connection gives less of it. A will gives nothing, and always counts.
     Disconnect { link: CompactString },
+    /// A connect or a birth from about `at`, said again. Counts unless the device has gone offline since.
+    StillConnected { link: CompactString, at: Millis },
+    /// A disconnect, said again. Counts only while a connection is on record.
+    StillDisconnected { link: CompactString },
     /// Another system states the status.
     Snapshot(Status),
     /// The gateway in `via` went offline at this time.

@@ -63,6 +63,10 @@ impl Redis {
         self.config().server.is_clustered()
     }
 
+    pub fn can_fail_over(&self) -> bool {
+        !self.config().server.is_centralized() || self.primaries().iter().any(|primary| primary.replicas.were_seen())
+    }
+
     /// Resolves at the first change of primaries after this call.
     pub fn failover(&self) -> impl Future<Output = ()> + use<> {
         let mut primaries = self.0.topology.primaries.subscribe();
@@ -75,6 +79,10 @@ impl Redis {
 
     pub(super) fn config(&self) -> &Config {
         &self.0.topology.config
+    }
+
+    pub(super) fn primary(&self, key: &Key) -> StoreResult<Arc<Primary>> {
+        self.0.topology.primary(key.cluster_hash())
     }
 
     /// The servers that take writes right now, sorted.
@@ -93,10 +101,10 @@ impl Redis {
         let eval = |client: Client| {
             let (keys, arguments) = (&keys, &arguments);
             async move {
+                // Unlike `evalsha_with_reload`, this copies a large batch only once.
                 match script.evalsha(&client, keys.clone(), arguments.clone()).await {
                     Err(error) if error.details().starts_with("NOSCRIPT") => {
-                        script.load(&client).await?;
-                        script.evalsha(&client, keys.clone(), arguments.clone()).await
+                        script.evalsha_with_reload(&client, keys.clone(), arguments.clone()).await
                     }
                     answer => answer,
                 }

@@ -32,7 +32,8 @@ impl StoreError {
 
 impl From<Error> for StoreError {
     fn from(error: Error) -> Self {
-        const PASSING: [&str; 7] = ["LOADING", "TRYAGAIN", "CLUSTERDOWN", "READONLY", "MASTERDOWN", "BUSY", "MOVED"];
+        const PASSING: [&str; 8] =
+            ["LAPSED", "LOADING", "TRYAGAIN", "CLUSTERDOWN", "READONLY", "MASTERDOWN", "BUSY", "MOVED"];
         // fred gives most of the server's errors one kind, and Redis 6 wraps those raised in a script.
         let text = error.details();
         let passing = matches!(

@@ -45,6 +45,17 @@ pub struct Horizon {
     pub recovery: Millis,
     /// The longest that a device is given after `recovery`.
     pub grace: Millis,
+    /// [`Store::interruptions`] when our watermark was written. After another, what it vouches for may be lost.
+    pub interruptions: u64,
+}
+
+/// A member's right to commit what it has heard. Once peers have evicted it, they go on without its
+/// messages, and committing those late could bring a device back from the dead.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Tenure {
+    /// Rises when it joins again after an eviction.
+    pub term: Millis,
+    pub until: Millis,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
@@ -68,6 +79,7 @@ pub struct Beat {
     pub live: Vec<Key>,
     /// The members that the broker has not reached for some seconds.
     pub deaf: Vec<Key>,
+    pub tenure: Tenure,
 }
 
 impl Store {
@@ -78,9 +90,10 @@ impl Store {
     }
 
     /// Becomes a member with these filters, and returns those of our last session.
-    pub async fn join(&self, us: &Identity, filters: &[&str]) -> StoreResult<Vec<String>> {
-        let previous: String = self.on_members(&JOIN, us.with([filters.join("\n").into()])).await?;
-        Ok(previous.split_terminator('\n').map(str::to_owned).collect())
+    pub async fn join(&self, us: &Identity, filters: &[&str]) -> StoreResult<(Vec<String>, Tenure)> {
+        let ((term, until), previous): ((Millis, Millis), String) =
+            self.on_members(&JOIN, us.with([filters.join("\n").into()])).await?;
+        Ok((previous.split_terminator('\n').map(str::to_owned).collect(), Tenure { term, until }))
     }
 
     pub async fn beat(
@@ -92,7 +105,7 @@ impl Store {
     ) -> StoreResult<Beat> {
         let watermark = watermark.map_or("".into(), Value::from);
         let arguments = us.with([i64::from(listening).into(), watermark, i64::from(interrupted).into()]);
-        let (standing, now, watermark, recovery, grace, recovered, live, deaf): (
+        let (standing, now, watermark, recovery, grace, recovered, live, deaf, (term, until)): (
             String,
             _,
             _,
@@ -101,17 +114,24 @@ impl Store {
             _,
             String,
             String,
+            (Millis, Millis),
         ) = self.on_members(&BEAT, arguments).await?;
         let mut live = codec::keys(&live);
         live.sort();
         Ok(Beat {
             standing: codec::word(&standing).ok_or_else(|| StoreError::malformed("member"))?,
-            horizon: Horizon { watermark, recovery, grace },
+            horizon: Horizon { watermark, recovery, grace, interruptions: 0 },
+            tenure: Tenure { term, until },
             deaf: codec::keys(&deaf),
             now,
             recovered,
             live,
         })
+    }
+
+    /// The time up to which `horizon` allows verdicts.
+    pub fn watermark(&self, horizon: Horizon) -> Millis {
+        if horizon.interruptions == self.interruptions() { horizon.watermark } else { 0 }
     }
 
     /// Drops a member whose session at the broker has been ended.

@@ -20,6 +20,7 @@ mod products;
 #[cfg(test)]
 mod properties;
 mod registry;
+mod replicas;
 mod rules;
 mod scan;
 mod script;
@@ -40,7 +41,7 @@ pub use expirations::{Expirations, Expired};
 pub use heads::LogMarks;
 pub use keys::Partition;
 pub use log::{LogCursor, LogRead, Position};
-pub use members::{Beat, Horizon, Identity, Standing};
+pub use members::{Beat, Horizon, Identity, Standing, Tenure};
 pub use rules::RuleKind;
 pub use server::ServerFacts;
 pub use sweep::{Outlook, RetimeStep};

@@ -10,7 +10,7 @@ use super::client::{BULK_CALLS, Lane};
 use super::script::{Script, script};
 use super::{Partition, SLICE, Store, StoreError, StoreResult, codec};
 use crate::config::UnknownDevices;
-use crate::presence::{Evidence, Key, Refusal, Signal};
+use crate::presence::{Evidence, Key, Millis, Refusal, Signal};
 
 static REFRESH: Script = script!("refresh", []);
 static SIGNAL: Script = script!("signal", ["clock", "partition", "record", "timing", "changes"]);
@@ -38,10 +38,15 @@ impl Store {
     /// Applies `reports`, which need only extend the key of a device that is plainly online, and
     /// then `others`, in their order.
     pub async fn apply(&self, reports: Vec<Signal>, others: Vec<Signal>) -> Applied {
+        self.apply_until(Millis::MAX, reports, others).await
+    }
+
+    /// [`Store::apply`], where anything more than extending a key fails if Redis gets it after `until`.
+    pub async fn apply_until(&self, until: Millis, reports: Vec<Signal>, others: Vec<Signal>) -> Applied {
         let mut signals = self.refresh(reports).await;
         signals.extend(others);
         let groups = self.by_partition(signals, |signal| &signal.device);
-        let calls = groups.into_iter().map(|(partition, signals)| self.apply_in_order(partition, signals));
+        let calls = groups.into_iter().map(|(partition, signals)| self.apply_in_order(partition, signals, until));
         let mut outcomes = stream::iter(calls).buffer_unordered(self.partitions().len());
         let mut applied = Applied::default();
         while let Some(outcome) = outcomes.next().await {
@@ -81,10 +86,10 @@ impl Store {
         self.eval(Lane::Bulk, &REFRESH, keys, Vec::new()).await
     }
 
-    async fn apply_in_order(&self, partition: Partition, mut signals: Vec<Signal>) -> Applied {
+    async fn apply_in_order(&self, partition: Partition, mut signals: Vec<Signal>, until: Millis) -> Applied {
         let mut applied = Applied::default();
         for start in (0..signals.len()).step_by(SLICE) {
-            match self.apply_slice(partition, &signals[start..signals.len().min(start + SLICE)]).await {
+            match self.apply_slice(partition, &signals[start..signals.len().min(start + SLICE)], until).await {
                 Ok(refused) => applied.refused.extend(refused),
                 Err(error) => return Applied { failed: signals.split_off(start), error: Some(error), ..applied },
             }
@@ -92,11 +97,16 @@ impl Store {
         applied
     }
 
-    async fn apply_slice(&self, partition: Partition, signals: &[Signal]) -> StoreResult<Vec<(Key, Refusal)>> {
+    async fn apply_slice(
+        &self,
+        partition: Partition,
+        signals: &[Signal],
+        until: Millis,
+    ) -> StoreResult<Vec<(Key, Refusal)>> {
         let devices: Vec<&str> = signals.iter().map(|signal| signal.device.as_str()).collect();
         let (room, _turn) = self.room().await;
         let registers = i64::from(self.0.presence.unknown_devices == UnknownDevices::Register);
-        let mut arguments: Vec<Value> = vec![registers.into(), room.into()];
+        let mut arguments: Vec<Value> = vec![registers.into(), room.into(), until.into()];
         arguments.extend(signals.iter().map(|signal| Value::from(encode(signal))));
         let (size, refused): (u64, Vec<(usize, String)>) =
             self.on_partition(Lane::Bulk, &SIGNAL, partition, &devices, arguments).await?;
@@ -130,6 +140,8 @@ fn encode(signal: &Signal) -> String {
         Evidence::Birth { link } => ("birth", link),
         Evidence::RetainedBirth { link } => ("retained", link),
         Evidence::Disconnect { link } => ("disconnect", link),
+        Evidence::StillConnected { link, at } => ("still_connected", &format!("{at} {link}")),
+        Evidence::StillDisconnected { link } => ("still_disconnected", link),
         Evidence::Snapshot(status) => ("snapshot", &status.name()),
         Evidence::GatewayDown { at } => ("orphan", at),
         Evidence::Retime => ("retime", &""),

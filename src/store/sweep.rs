@@ -48,7 +48,7 @@ impl Store {
     /// A slice of the devices that are ready for a verdict, or whose entry is later than `after`
     /// and falls due within `ahead`.
     pub async fn due(&self, partition: Partition, after: Millis, ahead: Millis, horizon: Horizon) -> StoreResult<Due> {
-        let arguments = vec![after.into(), ahead.into(), horizon.watermark.into(), (SLICE as i64).into()];
+        let arguments = vec![after.into(), ahead.into(), self.watermark(horizon).into(), (SLICE as i64).into()];
         let (more_after, devices, outlook): (Option<Millis>, String, Value) =
             self.on_partition(Lane::Quick, &DUE, partition, &[], arguments).await?;
         Ok(Due { devices: codec::keys(&devices), more_after, outlook: outlook.convert()? })
@@ -58,7 +58,8 @@ impl Store {
     /// that `horizon` allows.
     pub async fn offline(&self, partition: Partition, devices: &[Key], horizon: Horizon) -> StoreResult<Outlook> {
         let devices: Vec<&str> = devices.iter().map(Key::as_str).collect();
-        let mut arguments: Vec<Value> = vec![horizon.watermark.into(), horizon.recovery.into(), horizon.grace.into()];
+        let mut arguments: Vec<Value> =
+            vec![self.watermark(horizon).into(), horizon.recovery.into(), horizon.grace.into()];
         arguments.extend(devices.iter().map(|&device| Value::from(device)));
         // A few verdicts should not wait behind a flood of reports.
         let lane = if devices.len() <= SLICE / 8 { Lane::Quick } else { Lane::Bulk };

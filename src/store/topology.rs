@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Once, Weak};
 use std::time::Duration;
 
 use fred::prelude::*;
@@ -15,12 +15,14 @@ use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::link::Link;
+use super::replicas::Replicas;
 use super::survey::{Layout, ask_cluster, ask_sentinel};
 use super::{StoreError, StoreResult};
 use crate::runtime::lock;
 
 /// A primary that Sentinels have replaced gives no sign of it, so they are asked even when all is well.
-const SENTINEL_INTERVAL: Duration = Duration::from_millis(500);
+const INTERVAL: Duration = Duration::from_millis(500);
+const CLUSTER_INTERVAL: Duration = Duration::from_secs(60);
 const SURVEY_SPACING: Duration = Duration::from_millis(100);
 /// An epoch that no Sentinel has named for this long is from Sentinels that have since been set up anew.
 const EPOCH_LIFE: Duration = Duration::from_secs(10);
@@ -30,6 +32,7 @@ pub(super) struct Primary {
     pub server: Server,
     pub quick: Link,
     pub bulk: Link,
+    pub replicas: Replicas,
 }
 
 pub(super) struct Topology {
@@ -39,6 +42,7 @@ pub(super) struct Topology {
     pub primaries: watch::Sender<BTreeMap<Server, Arc<Primary>>>,
     known: Mutex<Known>,
     doubt: Arc<Notify>,
+    following: Once,
 }
 
 struct Known {
@@ -57,8 +61,10 @@ impl Topology {
             primaries: watch::Sender::default(),
             known: known.into(),
             doubt: Arc::default(),
+            following: Once::new(),
         };
-        let ranges = topology.seeds().filter(|_| topology.is_fixed()).map(|server| (0, server)).collect();
+        let ranges =
+            topology.seeds().filter(|_| topology.config.server.is_centralized()).map(|server| (0, server)).collect();
         topology.adopt(Layout { ranges, ..Layout::default() });
         topology.into()
     }
@@ -67,19 +73,34 @@ impl Topology {
     pub async fn discover(self: &Arc<Self>) -> StoreResult<()> {
         if self.primaries.borrow().is_empty() {
             self.survey().await?;
-            let (topology, doubt) = (Arc::downgrade(self), self.doubt.clone());
-            let interval = if self.config.server.is_sentinel() { SENTINEL_INTERVAL } else { Duration::from_secs(60) };
-            tokio::spawn(async move {
-                loop {
-                    timeout(interval, doubt.notified()).await.ok();
-                    let Some(topology) = topology.upgrade() else { return };
-                    // The calls that fail meanwhile say what is wrong.
-                    topology.survey().await.ok();
-                    sleep(SURVEY_SPACING).await;
-                }
-            });
         }
+        self.following.call_once(|| drop(tokio::spawn(Self::follow(Arc::downgrade(self), self.doubt.clone()))));
         Ok(())
+    }
+
+    async fn follow(topology: Weak<Self>, doubt: Arc<Notify>) {
+        loop {
+            let doubted = timeout(INTERVAL, doubt.notified()).await.is_ok();
+            let Some(topology) = topology.upgrade() else { return };
+            for primary in topology.primaries.borrow().values() {
+                let primary = primary.clone();
+                tokio::spawn(async move { primary.replicas.look().await });
+            }
+            let is_due = match topology.config.server {
+                ServerConfig::Sentinel { .. } => true,
+                ServerConfig::Clustered { .. } => {
+                    doubted || lock(&topology.known).confirmed.elapsed() > CLUSTER_INTERVAL
+                }
+                _ => false,
+            };
+            if is_due {
+                // The calls that fail meanwhile say what is wrong.
+                topology.survey().await.ok();
+            }
+            if doubted {
+                sleep(SURVEY_SPACING).await;
+            }
+        }
     }
 
     pub fn primary(&self, slot: u16) -> StoreResult<Arc<Primary>> {
@@ -148,10 +169,6 @@ impl Topology {
         }
     }
 
-    fn is_fixed(&self) -> bool {
-        self.config.server.is_centralized()
-    }
-
     /// fred leaves the brackets on an IPv6 address.
     fn seeds(&self) -> impl Iterator<Item = Server> + use<> {
         self.config.server.hosts().into_iter().map(|seed| Server::new(seed.host.trim_matches(['[', ']']), seed.port))
@@ -160,7 +177,8 @@ impl Topology {
     /// The bulk connection may be closed for lying idle. The quick one never is, so its loss is what counts.
     fn new_primary(&self, server: &Server) -> Arc<Primary> {
         let link = |losses| Link::new(self.config.clone(), server.clone(), losses);
-        Primary { server: server.clone(), quick: link(self.interruptions.clone()), bulk: link(Arc::default()) }.into()
+        let (quick, bulk) = (link(self.interruptions.clone()), link(Arc::default()));
+        Primary { server: server.clone(), quick, bulk, replicas: Replicas::new(link(Arc::default())) }.into()
     }
 
     fn new_adviser(&self, server: &Server) -> Arc<Link> {

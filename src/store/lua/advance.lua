@@ -9,8 +9,8 @@ if not holds_lease(token) then
   return { head, 0 }
 end
 
--- A position past the head was read from a primary that has since failed over.
-if split_position(position) <= split_position(head) then
+-- A position that the log does not have was trimmed, or read from a primary that has since failed over.
+if position == head or #redis.call('XRANGE', LOG, position, position) > 0 then
   run_even_when_full(STATE)
   redis.call('HSET', STATE, 'position:' .. hook, position)
 end

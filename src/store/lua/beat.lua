@@ -4,7 +4,8 @@
 -- ARGV    the instance, its token, 1 if the broker is reaching it, its watermark or a blank,
 --         1 if something was interrupted since its last one
 -- Result  {'member', 'stranger' or 'replaced'; now; the fleet's watermark; the last recovery; the
---         longest grace; 1 if this ended a gap; the live members on lines; the deaf ones on lines}
+--         longest grace; 1 if this ended a gap; the live members on lines; the deaf ones on lines;
+--         its tenure}
 
 local GAP = 2000
 
@@ -38,5 +39,5 @@ end
 local recovery, grace = unpack(redis.call('HMGET', FLEET, 'recovery', 'grace'))
 return {
   standing, now, heard or 0, tonumber(recovery) or 0, tonumber(grace) or 0, recovered and 1 or 0,
-  table.concat(live, '\n'), table.concat(deaf, '\n'),
+  table.concat(live, '\n'), table.concat(deaf, '\n'), tenure(standing == 'member' and me),
 }

@@ -3,7 +3,7 @@
 --
 -- KEYS    the members
 -- ARGV    the instance, its token, its filters on lines
--- Result  the filters of its last session, on lines
+-- Result  {its tenure, the filters of its last session on lines}
 
 local instance, token, filters = unpack(ARGV)
 local member = members[instance]
@@ -12,6 +12,7 @@ if not member then
   local covered = has_listening_peer(instance)
   local last_heard = tonumber(redis.call('HGET', FLEET, 'heard')) or now
   member = { heard = covered and now or last_heard, wrote = covered and now or 0, filters = '' }
+  member.term = covered and now or 0
 end
 
 local previous = member.filters
@@ -19,4 +20,4 @@ member.token, member.beat, member.listening, member.filters = token, now, now, f
 members[instance] = member
 run_even_when_full(FLEET)
 save(instance)
-return previous
+return { tenure(member), previous }

@@ -43,8 +43,10 @@ end
 local function judge(d)
   local _, reason = deadline_of(d)
   local allowance = math.min(d.span, grace, reason == 'lease' and rules_of(d.product).lease or grace)
+  -- A disconnect gets no grace, only its second, for a reconnect that a lost daemon has overwritten.
+  allowance = reason == 'disconnect' and LAST_SECOND or allowance
   local grace_end = recovery + allowance + (d.via and GATEWAY_LEAD or 0)
-  if reason ~= 'disconnect' and d.seen <= recovery and watermark < grace_end then
+  if (d.leaving and d.linked or d.seen) <= recovery and watermark < grace_end then
     touch(d)
     d.due, d.verdict = grace_end, grace_end
   else

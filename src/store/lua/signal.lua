@@ -1,13 +1,17 @@
 -- Applies evidence about devices, in order. The only way online.
 --
 -- KEYS    the partition, then a status key for each signal
--- ARGV    1 if unknown devices may register, how many more may, then each signal as
---         device, product, verb, gateway and argument with tabs between them
+-- ARGV    1 if unknown devices may register, how many more may, the time after which the caller
+--         may have been evicted, then each signal as device, product, verb, gateway and argument
+--         with tabs between them
 -- Result  {devices in the partition, {index from 0, refusal, ...}}
 
 local NAMELESS_BIRTH = 'birth;'
 
 local registers, room = ARGV[1] == '1', tonumber(ARGV[2])
+if now > tonumber(ARGV[3]) then
+  return redis.error_reply('LAPSED this daemon has been out of touch, and waits for its next heartbeat')
+end
 
 local function hear(d, gateway, reason, link)
   if d.leaving then
@@ -70,6 +74,20 @@ function verbs.disconnect(d, _, link)
   end
 end
 
+function verbs.still_connected(d, gateway, argument)
+  local at, link = string.match(argument, '^(%d+) (.*)$')
+  local is_on_record = d.link == link or (link == NAMELESS_BIRTH and d.link ~= '')
+  if d.reachable and not is_on_record or not d.reachable and d.since <= tonumber(at) then
+    hear(d, gateway, 'connect', link)
+  end
+end
+
+function verbs.still_disconnected(d, gateway, link)
+  if d.link ~= '' then
+    verbs.disconnect(d, gateway, link)
+  end
+end
+
 function verbs.snapshot(d, _, status)
   if status ~= 'offline' then
     mark(d, status == 'unstable')
@@ -98,8 +116,8 @@ end
 local REGISTERING = { report = true, birth = true, retained = true, snapshot = true }
 
 local signals, names = {}, {}
-for i = 1, #ARGV - 2 do
-  signals[i] = { string.match(ARGV[i + 2], '^([^\t]*)\t([^\t]*)\t([^\t]*)\t([^\t]*)\t(.*)$') }
+for i = 1, #ARGV - 3 do
+  signals[i] = { string.match(ARGV[i + 3], '^([^\t]*)\t([^\t]*)\t([^\t]*)\t([^\t]*)\t(.*)$') }
   names[i] = signals[i][1]
 end
 load(names)

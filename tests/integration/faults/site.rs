@@ -21,10 +21,6 @@ impl Servers {
         Self::Single(node.into(), link)
     }
 
-    pub fn fails_over(&self) -> bool {
-        !matches!(self, Self::Single(..))
-    }
-
     /// A primary, once the servers could bear its loss.
     pub fn primary(&self, choice: usize) -> usize {
         match self {

@@ -5,6 +5,7 @@
 --   beat       when it last reached Redis
 --   listening  when it last said that the broker was reaching it
 --   heard      its watermark, and `wrote`, when that was written
+--   term       when it joined beside a listening peer, or 0 if it joined alone
 --   filters    its subscriptions
 
 local FLEET, MEMBERS, GAPS = unpack(KEYS)
@@ -23,6 +24,11 @@ end
 
 local function save(instance)
   redis.call('HSET', MEMBERS, instance, cjson.encode(members[instance]))
+end
+
+-- {the member's term, the time until which it may commit what it has heard}
+local function tenure(member)
+  return member and { member.term or 0, now + ALIVE } or { 0, 0 }
 end
 
 local function has_listening_peer(instance)

@@ -1,0 +1,85 @@
+//! Waits for a replica to have what is about to be announced, so that a failover cannot take it back.
+//!
+//! A primary with no replica is not waited for. One that has just lost its replica is, for a few
+//! seconds, since the replica may be gone because it is the new primary.
+
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+use std::time::Duration;
+
+use futures::future::try_join_all;
+use tokio::time::Instant;
+
+use super::link::Link;
+use super::script::{Script, script};
+use super::survey::ask;
+use super::{Partition, Store, StoreError, StoreResult};
+use crate::runtime::lock;
+
+static CONFIRM: Script = script!("confirm", ["clock"]);
+
+/// Longer than it takes to learn of a promotion.
+const PATIENCE: Duration = Duration::from_secs(4);
+const WAIT_MILLIS: &str = "100";
+
+/// Those of one primary.
+pub(super) struct Replicas {
+    /// WAIT holds up its connection, so nothing else uses this one.
+    link: Link,
+    looking: tokio::sync::Mutex<()>,
+    last_seen: Mutex<Option<Instant>>,
+}
+
+impl Replicas {
+    pub fn new(link: Link) -> Self {
+        Self { link, looking: Default::default(), last_seen: Mutex::default() }
+    }
+
+    /// Notes whether there are any, unless an earlier look still waits. Where WAIT is denied, there seem to be none.
+    pub async fn look(&self) {
+        if let Ok(_turn) = self.looking.try_lock() {
+            self.confirm("0").await.ok();
+        }
+    }
+
+    /// Whether a replica has our last write. With `wanted` at 0 it answers at once.
+    async fn confirm(&self, wanted: &str) -> StoreResult<bool> {
+        let found = ask::<u32>(&self.link, "WAIT", &[wanted, WAIT_MILLIS]).await? > 0;
+        if found {
+            *lock(&self.last_seen) = Some(Instant::now());
+        }
+        Ok(found)
+    }
+
+    pub fn were_seen(&self) -> bool {
+        lock(&self.last_seen).is_some()
+    }
+
+    fn are_expected(&self) -> bool {
+        lock(&self.last_seen).is_some_and(|seen| seen.elapsed() < PATIENCE)
+    }
+}
+
+impl Store {
+    /// Returns once what has been read from `partitions` is as safe as it can be made. It fails if
+    /// [`Store::interruptions`] is no longer what it was before the read, as that may have been lost.
+    pub async fn secure(&self, partitions: &[Partition], interruptions: u64) -> StoreResult<()> {
+        let mut primaries = BTreeMap::new();
+        for &partition in partitions {
+            let key = self.0.keys.of(partition).state();
+            let primary = self.0.redis.primary(&key)?;
+            primaries.insert(primary.server.clone(), (primary, key));
+        }
+        let is_unbroken = || self.interruptions() == interruptions;
+        let waits = primaries.into_values().filter(|(primary, _)| primary.replicas.are_expected());
+        let waits = waits.map(|(primary, key)| async move {
+            let replicas = &primary.replicas;
+            let write = |client| async move { CONFIRM.evalsha_with_reload::<u8, _, _>(&client, key, ()).await };
+            replicas.link.call(write).await?;
+            while !replicas.confirm("1").await? && replicas.are_expected() && is_unbroken() {}
+            StoreResult::Ok(())
+        });
+        try_join_all(waits.collect::<Vec<_>>()).await?;
+        is_unbroken().then_some(()).ok_or_else(|| StoreError::Unreachable("it was interrupted during a read".into()))
+    }
+}

@@ -120,9 +120,10 @@ impl Heartbeat {
 
     fn hearing_after(&self, beat: Beat) -> Hearing {
         let sweep_error = lock(&self.ear.0.sweep_error).clone().filter(|(_, at)| at.elapsed() < STALE / 2);
-        let deaf = self.deafness(beat.standing).or(sweep_error.map(|(error, _)| error));
-        let peers_behind = beat.now - beat.horizon.watermark > STALE.as_millis() as Millis;
-        let held = deaf.clone().or_else(|| peers_behind.then(|| "another daemon has stopped hearing".into()));
+        let is_behind = beat.now - beat.horizon.watermark > STALE.as_millis() as Millis;
+        let is_alone = beat.live.iter().chain(&beat.deaf).all(|member| *member == self.membership.us.instance);
+        let deaf = self.deafness(beat.standing, is_alone && is_behind).or(sweep_error.map(|(error, _)| error));
+        let held = deaf.clone().or_else(|| is_behind.then(|| "another daemon has stopped hearing".into()));
         let steady = self.well_since.is_some_and(|since| since.elapsed() >= STEADY);
         let deaf_peers = beat.deaf.into_iter().filter(|peer| steady && *peer != self.membership.us.instance).collect();
         let horizon =
@@ -130,11 +131,12 @@ impl Heartbeat {
         Hearing { horizon, deaf, held, live: beat.live, deaf_peers }
     }
 
-    fn deafness(&self, standing: Standing) -> Option<String> {
+    fn deafness(&self, standing: Standing, is_behind: bool) -> Option<String> {
+        let is_fresh = |last: Written| !is_behind && last.mark.sent.elapsed() < STALE;
         match (&*self.ear.0.link.borrow(), self.written) {
             (Link::Down(cause), _) => Some(format!("no connection to the broker: {cause}")),
             (Link::Closed { .. }, _) => Some("stopping".into()),
-            (Link::Up, Some(last)) if standing == Standing::Member && last.mark.sent.elapsed() < STALE => None,
+            (Link::Up, Some(last)) if standing == Standing::Member && is_fresh(last) => None,
             (Link::Up, last) => Some(lock(&self.ear.0.commit_error).clone().unwrap_or_else(|| match last {
                 None => "waiting for the first watermark".into(),
                 Some(_) if lock(&self.ear.0.last_packet).elapsed() >= STALE / 2 => "the broker is not answering".into(),

@@ -54,6 +54,11 @@ impl Line {
                 "the login at {server} ({}); check the user and the password in the redis settings",
                 error.details()
             )),
+            // fred passes a TLS error on in its debug form.
+            _ if error.details().contains("InvalidCertificate") => StoreError::Unreachable(format!(
+                "{server}: invalid peer certificate {}; check redis.ca_file, and that the certificate names this host",
+                error.details().rsplit("InvalidCertificate").next().unwrap_or_default().trim_end_matches([' ', '}'])
+            )),
             _ => StoreError::Unreachable(format!("{server}: {}", error.details())),
         })
     }

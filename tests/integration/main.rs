@@ -24,6 +24,7 @@ mod queries;
 mod redis_faults;
 mod registry;
 mod rig_check;
+mod scale;
 mod shipped_configs;
 mod simulate;
 mod snapshots;

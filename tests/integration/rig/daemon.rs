@@ -117,9 +117,14 @@ impl Daemon {
     /// `kill -9` unless it has ended, then the same start on the same port.
     #[track_caller]
     pub fn restart(&mut self) {
+        self.respawn();
+        self.until_ready();
+    }
+
+    /// [`Daemon::restart`] with no wait.
+    pub fn respawn(&mut self) {
         self.process.kill();
         self.process = self.launch.run(&self.port);
-        self.until_ready();
     }
 
     pub fn log(&self) -> String {

@@ -1,0 +1,69 @@
+//! A daemon follows the primary that Sentinels name, and returns to what that primary holds.
+
+use std::collections::HashMap;
+
+use serde_json::json;
+
+use super::daemon_on;
+use super::load::{Load, TIMEOUT};
+use crate::rig::*;
+
+#[test]
+fn a_killed_primary_is_replaced_and_the_subscription_moves() {
+    let (rig, mut servers) = (Rig::start(), Sentinels::start());
+    let daemon = daemon_on(&rig, &servers.url()).timeout(TIMEOUT).start();
+    let mut load = Load::start(&rig, &daemon);
+    load.silence_some();
+    servers.nodes[0].process.kill();
+    load.finish("a primary under Sentinel was killed");
+    until("the new primary has the subscription", || servers.nodes[1].expiry_subscribers() == 1);
+}
+
+#[test]
+fn a_primary_that_is_replaced_while_it_lives_is_left() {
+    let (rig, mut servers) = (Rig::start(), Sentinels::start());
+    let daemon = daemon_on(&rig, &servers.url()).timeout(TIMEOUT).start();
+    let mut load = Load::start(&rig, &daemon);
+    // The one that the URL names first.
+    servers.sentinels[0].process.kill();
+    load.silence_some();
+    servers.fail_over();
+    load.finish("SENTINEL FAILOVER");
+    until("the subscription has moved", || servers.nodes.iter().map(Node::expiry_subscribers).eq([0, 1]));
+}
+
+#[test]
+fn after_lost_writes_the_answers_are_what_redis_holds_and_no_id_is_used_again() {
+    let (rig, mut servers) = (Rig::start(), Sentinels::start());
+    let launch = daemon_on(&rig, &servers.url()).timeout("1h").set("INGEST__PRESETS", "sagoo,tasmota");
+    let daemon = launch.start();
+    daemon.put("/devices/kept", json!({"productKey": PRODUCT, "name": "Before"}));
+    rig.devices.publish("tele/plug/LWT", "Online");
+    rig.north.until("online", 1);
+    until("the replica has both", || servers.nodes[1].call(&["EXISTS", "deviceStatus:plug"]));
+
+    // Without its replica for long enough, the primary's events are announced all the same.
+    servers.nodes[1].process.pause();
+    servers.nodes[0].call::<()>(&["CLIENT", "KILL", "TYPE", "replica"]);
+    let lost = fleet("lost", 100);
+    rig.bring_online(&lost);
+    daemon.put("/devices/kept", json!({"productKey": PRODUCT, "name": "After"}));
+    assert_eq!(daemon.device("kept")["name"], "After");
+    assert_eq!(daemon.device(&lost[0])["status"], "online");
+    rig.devices.publish("tele/plug/LWT", "Offline");
+    until("the will is in", || servers.nodes[0].call::<i64>(&["PTTL", "deviceStatus:plug"]) <= 1000);
+    servers.nodes[0].process.kill();
+    servers.nodes[1].process.resume();
+
+    until_equal("the index", || daemon.call("GET", "/stats", json!(null)).json["total"].clone(), 2);
+    assert_eq!(daemon.device("kept")["name"], "Before");
+    assert_eq!(daemon.device(&lost[0])["status"], 404);
+    until_equal("the lost will is applied again", || daemon.device("plug")["reason"].clone(), "disconnect");
+
+    rig.bring_online(&lost);
+    assert_eq!(rig.north.story(&lost[0]), ["online", "online"]);
+    let mut payloads = HashMap::new();
+    for Event { id, message, .. } in rig.north.mqtt.inbox().iter().map(Event::read) {
+        assert_eq!(*payloads.entry(id).or_insert(message.payload.clone()), message.payload);
+    }
+}

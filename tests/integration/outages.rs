@@ -113,8 +113,10 @@ fn ingest_is_more_than_a_timeout_behind() {
     for qos in [0, 1] {
         rig.devices.burst(qos, (0..300).map(|_| (report_topic(PRODUCT, &healthy[0]), vec![b'x'; 8000])));
     }
+    until("a healthy device's key expires", || {
+        !rig.redis.call::<bool>(&["EXISTS", &format!("deviceStatus:{}", healthy[1])])
+    });
     until("the daemon says that it is behind", || daemon.fetch("/readyz").text.contains("ingest is 4 s behind"));
-    assert_eq!(rig.redis.call::<i64>(&["EXISTS", &format!("deviceStatus:{}", healthy[1])]), 0);
     to_broker.restore();
 
     rig.north.until("offline", 2);

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use axum::Json;
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::IntoResponse;
@@ -13,16 +14,17 @@ use utoipa::ToSchema;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::problem::Problem;
+use super::problem::{Answer, Problem};
 use super::{App, Closing};
 use crate::fleet::FeedItem;
 use crate::presence::{Event, EventId, EventKind, Key, Millis, Reason};
 use crate::runtime::{Counter, Metrics};
 
 const MAX_STREAMS: usize = 256;
+const LATEST: usize = 30;
 
 pub fn routes() -> OpenApiRouter<App> {
-    OpenApiRouter::new().routes(routes!(stream_events))
+    OpenApiRouter::new().routes(routes!(stream_events)).routes(routes!(list_latest))
 }
 
 pub struct Streams {
@@ -68,16 +70,30 @@ impl Streams {
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 #[schema(as = Event)]
-struct EventView<'a> {
+struct EventView {
     #[schema(value_type = String)]
     id: EventId,
     #[serde(rename = "type")]
     kind: EventKind,
-    device_key: &'a Key,
-    product_key: &'a Key,
+    device_key: Key,
+    product_key: Key,
     seq: u64,
     at: Millis,
     reason: Reason,
+}
+
+impl From<&Event> for EventView {
+    fn from(event: &Event) -> Self {
+        Self {
+            id: event.id,
+            kind: event.kind,
+            device_key: event.device.clone(),
+            product_key: event.record.product.clone(),
+            seq: event.record.seq,
+            at: event.at(),
+            reason: event.reason,
+        }
+    }
 }
 
 /// Follow events as they happen
@@ -112,14 +128,13 @@ async fn stream_events(State(app): State<App>, headers: HeaderMap) -> Result<imp
 }
 
 fn frame(event: &Event) -> Option<Frame> {
-    let view = EventView {
-        id: event.id,
-        kind: event.kind,
-        device_key: &event.device,
-        product_key: &event.record.product,
-        seq: event.record.seq,
-        at: event.at(),
-        reason: event.reason,
-    };
-    Frame::default().id(event.id.to_string()).json_data(view).ok()
+    Frame::default().id(event.id.to_string()).json_data(EventView::from(event)).ok()
+}
+
+/// List the fleet's latest 30 changes of status, newest first
+///
+/// It reaches back as far as `events.retention`, and costs the same however many devices are changing.
+#[utoipa::path(get, path = "/events/latest", tag = "events", responses((status = OK, body = Vec<EventView>)))]
+async fn list_latest(State(app): State<App>) -> Answer<Vec<EventView>> {
+    Ok(Json(app.store.latest_changes(LATEST).await?.iter().map(EventView::from).collect()))
 }

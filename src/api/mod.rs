@@ -2,6 +2,7 @@
 
 mod access;
 mod activity;
+mod console;
 mod devices;
 mod events;
 mod extract;

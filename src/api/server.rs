@@ -66,7 +66,8 @@ impl Server {
 
     pub async fn run(self, mut listener: TcpListener, task: Task) -> anyhow::Result<()> {
         let server = self.clone();
-        let routes = self.health.clone().routes().fallback(async move |request: Request| server.forward(request).await);
+        let routes = self.health.clone().routes().merge(super::console::routes());
+        let routes = routes.fallback(async move |request: Request| server.forward(request).await);
         let connections = self.health.metrics.gauge("http_connections", "Open HTTP connections, of at most 4096");
         let places = Arc::new(Semaphore::new(MAX_CONNECTIONS as usize));
         while let Some(Ok(place)) = task.wait(places.clone().acquire_owned()).await

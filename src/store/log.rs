@@ -12,6 +12,7 @@ use super::{Identity, Partition, Store, StoreError, StoreResult, codec};
 use crate::presence::{Event, EventId, Span};
 
 static READ: Script = script!("read", ["clock", "partition"]);
+static LATEST: Script = script!("latest", ["partition"]);
 static ADVANCE: Script = script!("advance", ["clock", "partition"]);
 static TRIM: Script = script!("trim", ["clock", "partition"]);
 
@@ -92,6 +93,25 @@ impl Store {
         }
         read.more = read.events.len() as i64 >= EVENTS_PER_READ;
         Ok(read)
+    }
+
+    /// The fleet's latest changes of status that are still in the log, newest first.
+    pub async fn latest_changes(&self, limit: usize) -> StoreResult<Vec<Event>> {
+        let mut events: Vec<Event> = Vec::new();
+        for partition in self.partitions() {
+            // Once there are enough, only newer ones matter, so most partitions have little to read.
+            let oldest = events.get(limit - 1).map_or(0, |event| event.id.micros);
+            let arguments = vec![(limit as i64).into(), (oldest as i64).into()];
+            let found: Vec<(String, u16, String)> =
+                self.on_partition(Lane::Bulk, &LATEST, partition, &[], arguments).await?;
+            for (position, index, line) in found {
+                let micros = position.parse::<Position>()?.micros;
+                events.push(codec::event(&line, EventId { micros, partition: partition.0, index, check: 0 })?);
+            }
+            events.sort_by_key(|event| std::cmp::Reverse(event.id));
+            events.truncate(limit);
+        }
+        Ok(events)
     }
 
     /// The end of a partition's log right now, whoever wrote it.

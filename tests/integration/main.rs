@@ -8,6 +8,7 @@ mod cli;
 mod cli_apply;
 mod cli_import;
 mod connections;
+mod console;
 mod demo;
 mod doctor;
 mod durability;

@@ -1,0 +1,182 @@
+// The API's answers, as far as the console reads them. Times are Unix milliseconds, and settings are seconds.
+
+type Status = "online" | "offline" | "unstable";
+type Change = Status | "stable";
+type Counts = Record<Status | "total", number>;
+type Page<T> = { items: T[]; total: number; page: number; pageSize: number };
+type Period = { from: number; to: number };
+type Scope = { productKey?: string; tags?: string[] };
+type Access = { role: "admin" | "read"; version: string };
+type Product = { productKey: string; devices: Counts };
+
+interface Stats extends Counts {
+  hearing: boolean;
+  cause: string | null;
+  watermark: number;
+  recoveredAt: number;
+  instances: string[];
+}
+
+type Point = Counts & { at: number; lowestOnline: number };
+type Series = Period & { stepMs: number; points: Point[]; blind: Period[] };
+type Transition = { type: Change; at: number; seq: number; reason: string };
+type FleetEvent = Transition & { id: string; deviceKey: string };
+
+interface Device {
+  deviceKey: string;
+  productKey: string;
+  status: Status;
+  reachable: boolean;
+  since: number;
+  reason: string;
+  lastSeen: number | null;
+  deadline: number | null;
+  timeout: number;
+  timeoutSource: "device" | "product" | "default";
+  connected: boolean;
+  enabled: boolean;
+  name: string | null;
+  tags: string[];
+  gateway: string | null;
+}
+
+interface Uptime extends Period {
+  availability: number | null;
+  onlineMs: number;
+  offlineMs: number;
+  blindMs: number;
+  outages: number;
+  spans: (Period & { state: "online" | "offline" | "blind" | "unknown" })[];
+}
+
+interface Reading {
+  key: string;
+  name: string | null;
+  unit: string | null;
+  value: unknown;
+  at: number | null;
+  error: string | null;
+}
+
+type Latest = { keeping: boolean; properties: Reading[] };
+type Activity = { at: number; hook: string; outcome: string; detail: string; deliveries?: string[] };
+
+interface AlarmRule extends Scope {
+  name: string;
+  trigger: string;
+  level: string;
+  for: number;
+  groupWait: number;
+  notify: Record<string, unknown>[];
+}
+
+interface Alarm {
+  id: string;
+  rule: string;
+  trigger: Status;
+  level: string;
+  deviceKey: string;
+  state: "firing" | "resolved";
+  reason: string;
+  raisedAt: number;
+  resolvedAt: number | null;
+  resolution: string | null;
+  acknowledged: boolean;
+  acknowledgedBy: string | null;
+  comment: string | null;
+  silencedBy: string | null;
+  covered: number;
+}
+
+interface Silence extends Scope {
+  id: string;
+  deviceKeys?: string[];
+  rule?: string;
+  startsAt: number;
+  endsAt: number;
+  comment?: string;
+}
+
+interface Delivery {
+  id: string;
+  state: "parked" | "waiting";
+  type: string;
+  source: { rule?: string; scene?: string };
+  target: string;
+  createdAt: number;
+  error: string | null;
+}
+
+type Scene = Scope & { name: string; trigger: string; conditions?: object; actions: Record<string, unknown>[] };
+
+interface SceneRun {
+  id: string;
+  deviceKey: string;
+  reason: string;
+  startedAt: number;
+  resumesAt: number | null;
+  outcome: string;
+  detail: string | null;
+  steps: { action: string; detail: string }[];
+}
+
+interface Batch {
+  id: string;
+  state: "running" | "completed" | "cancelled";
+  service: string;
+  params: object;
+  timeout: number;
+  retryOf: string | null;
+  createdAt: number;
+  finishedAt: number | null;
+  total: number;
+  completed: number;
+  statistics: Record<"success" | "failed" | "offline" | "pending", number>;
+}
+
+interface BatchResult {
+  deviceKey: string;
+  status: string;
+  reason: string;
+  at: number | null;
+  code: number | null;
+  message: string | null;
+}
+
+interface Campaign {
+  name: string;
+  productKey: string;
+  tags?: string[];
+  module: string;
+  version: string;
+  url: string;
+  size: number;
+  sign: string;
+  signMethod: string;
+  rate: number;
+  abortAbove: number | null;
+}
+
+interface CampaignProgress {
+  name: string;
+  productKey: string;
+  module: string;
+  version: string;
+  state: "active" | "paused" | "halted";
+  total: number;
+  statistics: Record<string, number>;
+  failures: Record<string, number>;
+}
+
+interface Upgrade {
+  campaign: string;
+  state: string;
+  attempts: number;
+  at: number;
+  step: number | null;
+  failure: string | null;
+  desc: string;
+}
+
+type DeviceVersion = { module: string; version: string; upgrade: Upgrade | null };
+type Spread = { devices: number; modules: { unknown: number; versions: { version: string; devices: number }[] }[] };

@@ -1,0 +1,69 @@
+// Numbers, times and lengths of time, in the reader's language and zone.
+
+import { now } from "./clock.js";
+import { locale, t } from "./i18n.js";
+
+export const SECOND = 1000;
+export const MINUTE = 60 * SECOND;
+export const HOUR = 60 * MINUTE;
+export const DAY = 24 * HOUR;
+
+/** @type {[size: number, phrase: import("./i18n.js").Phrase, letter: string][]} */
+const UNITS = [
+  [DAY, "{n}d", "d"],
+  [HOUR, "{n}h", "h"],
+  [MINUTE, "{n}m", "m"],
+  [SECOND, "{n}s", "s"],
+];
+
+/** @param {Intl.DateTimeFormatOptions} options */
+const times = (options) => new Intl.DateTimeFormat(locale, { hourCycle: "h23", ...options }).format;
+
+export const number = new Intl.NumberFormat(locale, { maximumFractionDigits: 6 }).format;
+export const day = times({ month: "short", day: "numeric" });
+export const minute = times({ timeStyle: "short" });
+export const second = times({ timeStyle: "medium" });
+export const fullTime = times({ dateStyle: "medium", timeStyle: "medium" });
+
+/**
+ * Rounds down, so that 100% means all.
+ * @param {number} share From 0 to 1.
+ */
+export const percent = (share, digits = 1) =>
+  `${number(Math.floor(share * 10 ** (digits + 2) + 1e-9) / 10 ** digits)}%`;
+
+/**
+ * With its day, unless that is today.
+ * @param {number} at
+ */
+export function moment(at) {
+  return new Date(at).toDateString() === new Date(now()).toDateString() ? second(at) : `${day(at)} ${second(at)}`;
+}
+
+/**
+ * The two largest units, such as "3h 20m".
+ * @param {number} millis
+ */
+export function span(millis) {
+  const parts = UNITS.map(([size, phrase], place) => {
+    return { phrase, n: Math.floor((millis % (UNITS[place - 1]?.[0] ?? Infinity)) / size) };
+  });
+  const largest = parts.findIndex(({ n }) => n > 0);
+  if (largest < 0) return t("{n}s", { n: 0 });
+  const shown = parts.slice(largest, largest + 2).filter(({ n }) => n > 0);
+  return shown.map(({ phrase, n }) => t(phrase, { n })).join(" ");
+}
+
+/**
+ * Exactly, and as the API reads it back.
+ * @param {number} seconds
+ */
+export function setting(seconds) {
+  const [size, , letter] = UNITS.find(([size]) => seconds > 0 && (seconds * SECOND) % size === 0) ?? [SECOND, "", "s"];
+  return `${(seconds * SECOND) / size}${letter}`;
+}
+
+/** @param {number} at */
+export function ago(at) {
+  return now() - at < SECOND ? t("just now") : t("{span} ago", { span: span(now() - at) });
+}

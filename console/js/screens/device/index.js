@@ -1,0 +1,81 @@
+// One device: its status and the reason for it, its past, its readings, and what the hooks did about it.
+
+import { devicesAddress } from "../../core/address.js";
+import { get, path } from "../../core/api.js";
+import { h } from "../../core/dom.js";
+import { SECOND, span } from "../../core/format.js";
+import { t } from "../../core/i18n.js";
+import { action } from "../../ui/actions.js";
+import { range, rangeChoices } from "../../ui/axis.js";
+import { live } from "../../ui/live.js";
+import { aside, card, deviceLink, facts, heading, tags, timeAgo } from "../../ui/parts.js";
+import { openSilenceForm } from "../alarms/silences.js";
+import { openBatchForm } from "../batches/form.js";
+import { confirmDeletion, openDeviceForm } from "./forms.js";
+import { activity, alarms, loadActivity, readings, transitions, versions } from "./records.js";
+import { timeline } from "./timeline.js";
+import { verdict } from "./verdict.js";
+
+const ENTRIES_SHOWN = 10;
+
+/** @param {string} key */
+export function deviceScreen(key) {
+  const route = path`/devices/${key}`;
+  const recent = { pageSize: ENTRIES_SHOWN };
+  const firing = () => get("/alarms", { state: "firing", device: key });
+  const summary = () => Promise.all([get(route), get("/devices", { gateway: key, pageSize: 1 })]);
+  const actions = [
+    action(t("Send a command"), () => openBatchForm({ key })),
+    action(t("Silence"), () => openSilenceForm({ deviceKey: key })),
+    action(t("Delete"), () => confirmDeletion(key), { style: "danger" }),
+  ];
+  const main = [
+    live(firing, alarms, 3000, { optional: true }),
+    card(
+      t("Timeline"),
+      live(() => get(`${route}/uptime`, { range: range() }), timeline, 3000),
+      rangeChoices(),
+    ),
+    card(
+      t("Changes"),
+      live(() => get(`${route}/history`, { type: "transition", ...recent }), transitions, 3000),
+    ),
+    card(
+      t("What the hooks did"),
+      live(() => loadActivity(route, recent), activity, 3000),
+    ),
+  ];
+  const side = [
+    card(
+      t("Latest readings"),
+      live(() => get(`${route}/latest`), readings),
+    ),
+    card(
+      t("Details"),
+      live(summary, details, 5000),
+      action(t("Edit"), () => openDeviceForm(key)),
+    ),
+    live(() => get(`${route}/versions`), versions, 5000, { optional: true }),
+  ];
+  return [
+    heading(key, { parent: [t("Devices"), "#/devices"], actions }),
+    live(() => get(route), verdict, 1000, { subject: true }),
+    h("div.columns", {}, h("div.stack", {}, main), h("div.stack", {}, side)),
+  ];
+}
+
+/** @param {[Device, Page<Device>]} loaded */
+function details([device, children]) {
+  const { deviceKey, productKey, gateway, lastSeen } = device;
+  const source = { device: t("its own"), product: t("from its product"), default: t("the default") };
+  const behind = t("{n} device|{n} devices", { n: children.total });
+  return facts([
+    [t("Name"), device.name],
+    [t("Product"), h("a", { href: devicesAddress({ product: productKey }) }, productKey)],
+    [t("Tags"), tags(device.tags)],
+    [t("Gateway"), gateway && deviceLink(gateway)],
+    [t("Gateway for"), children.total > 0 && h("a", { href: devicesAddress({ gateway: deviceKey }) }, behind)],
+    [t("Timeout"), [span(device.timeout * SECOND), aside(source[device.timeoutSource])]],
+    [t("Last heard"), lastSeen ? timeAgo(lastSeen) : t("never")],
+  ]);
+}

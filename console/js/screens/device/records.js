@@ -1,0 +1,104 @@
+// The lists on a device's screen: its changes, readings, alarms, firmware, and what the hooks did.
+
+import { get, path, unlessMissing } from "../../core/api.js";
+import { h } from "../../core/dom.js";
+import { number } from "../../core/format.js";
+import { t } from "../../core/i18n.js";
+import { outcomeBadge } from "../../ui/outcome.js";
+import { aside, card, empty, facts, timeAgo, timeOf } from "../../ui/parts.js";
+import { because, statusBadge } from "../../ui/status.js";
+import { table } from "../../ui/table.js";
+import { alarmActions, handling, levelBadge } from "../alarms/alarm.js";
+import { deliveryBadge } from "../alarms/deliveries.js";
+
+const LONGEST_VALUE = 200;
+
+/** @type {Record<string, string>} */
+const HOOKS = { northbound: t("Northbound"), alarm: t("Alarm"), scene: t("Scene"), ota: t("Firmware") };
+
+/** @param {Page<Transition>} page */
+export function transitions({ items }) {
+  if (!items.length) return empty("clock", t("No changes yet"));
+  return table(items, ({ seq }) => String(seq), [
+    [t("Time"), ({ at }) => timeOf(at)],
+    [t("Change"), ({ type }) => statusBadge(type)],
+    [t("Why"), ({ reason }) => because(reason), "quiet"],
+  ]);
+}
+
+/** @param {Latest} latest */
+export function readings({ properties, keeping }) {
+  const caution = !keeping && h("p.padded", {}, aside(t("New reports are not being kept, so these may be old.")));
+  if (!properties.length) return [empty("overview", t("No readings yet")), caution];
+  const rows = properties.map(({ key, name, unit, value, at, error }) =>
+    h(
+      "li",
+      { "data-key": key },
+      h("div", {}, name ?? key, at && aside(timeAgo(at))),
+      h("div.reading", {}, at ? [h("b", {}, shown(value)), unit && ` ${unit}`] : "–", error && aside(error)),
+    ),
+  );
+  return [h("ul.rows", {}, rows), caution];
+}
+
+/** @param {unknown} value */
+function shown(value) {
+  if (Number.isSafeInteger(value)) return number(Number(value));
+  const text = typeof value === "string" ? value : JSON.stringify(value);
+  return text.length > LONGEST_VALUE ? `${text.slice(0, LONGEST_VALUE)}…` : text;
+}
+
+/** @param {Page<Alarm>} page */
+export function alarms({ items }) {
+  const rows = table(items, ({ id }) => id, [
+    [t("Rule"), ({ rule }) => rule],
+    [t("Level"), ({ level }) => levelBadge(level)],
+    [t("State"), handling],
+    [t("Actions"), alarmActions, "buttons"],
+  ]);
+  return items.length > 0 && card(t("Firing alarms"), rows);
+}
+
+/** @param {Page<DeviceVersion>} page */
+export function versions({ items }) {
+  /** @param {Upgrade} upgrade */
+  const progress = ({ campaign, state }) =>
+    aside(h("a", { href: path`#/firmware/${campaign}` }, campaign), " ", outcomeBadge(state));
+  const modules = facts(items.map(({ module, version, upgrade }) => [module, [version, upgrade && progress(upgrade)]]));
+  return items.length > 0 && card(t("Firmware"), modules);
+}
+
+/**
+ * The daemon keeps a delivery only until it is delivered or discarded, so those that are found need attention.
+ * @param {string} route The device's.
+ * @param {import("../../core/api.js").Query} paging
+ */
+export async function loadActivity(route, paging) {
+  /** @type {[Page<Activity>, Page<Delivery>]} */
+  const [{ items }, waiting] = await Promise.all([
+    get(`${route}/activity`, paging),
+    get("/deliveries", { pageSize: 1 }),
+  ]);
+  const ids = waiting.total ? [...new Set(items.flatMap(({ deliveries }) => deliveries ?? []))] : [];
+  /** @type {(Delivery | undefined)[]} */
+  const found = await Promise.all(ids.map((id) => get(path`/deliveries/${id}`).catch(unlessMissing)));
+  return { items, undelivered: found.flatMap((delivery) => delivery ?? []) };
+}
+
+/** @param {{ items: Activity[], undelivered: Delivery[] }} loaded */
+export function activity({ items, undelivered }) {
+  if (!items.length) return empty("bolt", t("No hook has acted on it yet"));
+  /** @param {Activity} entry */
+  const detail = ({ detail, deliveries }) => [
+    detail,
+    ...undelivered
+      .filter(({ id }) => deliveries?.includes(id))
+      .map((delivery) => aside(deliveryBadge(delivery), ` ${delivery.target} ${delivery.error ?? ""}`)),
+  ];
+  return table(items, ({ at, hook }) => `${at} ${hook}`, [
+    [t("Time"), ({ at }) => timeOf(at)],
+    [t("Outcome"), ({ outcome }) => outcomeBadge(outcome)],
+    [t("Hook"), ({ hook }) => HOOKS[hook] ?? hook],
+    [t("Detail"), detail, "quiet"],
+  ]);
+}

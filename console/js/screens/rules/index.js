@@ -1,0 +1,82 @@
+// The alarm rules and the scenes.
+
+import { get, path, send } from "../../core/api.js";
+import { h } from "../../core/dom.js";
+import { SECOND, span } from "../../core/format.js";
+import { t } from "../../core/i18n.js";
+import { action, notify } from "../../ui/actions.js";
+import { live } from "../../ui/live.js";
+import { aside, card, empty, heading } from "../../ui/parts.js";
+import { scopeOf } from "../../ui/scope.js";
+import { table } from "../../ui/table.js";
+import { levelBadge } from "../alarms/alarm.js";
+import { confirmDeletion, openAlarmRuleForm, openSceneForm } from "./forms.js";
+import { ACTIONS, RECEIVERS, RULE_TRIGGERS, stepList } from "./kinds.js";
+
+const ALL = { pageSize: 1000 };
+
+export function rulesScreen() {
+  return [
+    heading(t("Rules")),
+    card(
+      t("Alarm rules"),
+      live(() => get("/alarm-rules", ALL), ruleTable, 10_000),
+      action(t("New alarm rule"), () => openAlarmRuleForm(), { shape: "plus" }),
+    ),
+    card(
+      t("Scenes"),
+      live(() => get("/scenes", ALL), sceneTable, 10_000),
+      action(t("New scene"), () => openSceneForm(), { shape: "plus" }),
+    ),
+  ];
+}
+
+/** @param {Page<AlarmRule>} page */
+function ruleTable({ items }) {
+  if (!items.length) return empty("bell", t("No alarm rules"), t("Without a rule, no alarm is raised."));
+  /** @param {AlarmRule} rule */
+  const when = (rule) => [
+    RULE_TRIGGERS[rule.trigger],
+    rule.for > 0 && aside(t("and stays so for {span}", { span: span(rule.for * SECOND) })),
+  ];
+  /** @param {AlarmRule} rule */
+  const buttons = (rule) => [
+    rule.notify.length > 0 && action(t("Test"), () => test(rule.name)),
+    action(t("Edit"), () => openAlarmRuleForm(rule)),
+    action(t("Delete"), () => confirmDeletion("/alarm-rules", rule.name)),
+  ];
+  return table(items, (rule) => rule.name, [
+    [t("Name"), ({ name }) => h("span.key", {}, name)],
+    [t("Level"), ({ level }) => levelBadge(level)],
+    [t("When"), when],
+    [t("Devices"), scopeOf],
+    [t("Notify"), (rule) => stepList(RECEIVERS, rule.notify) || aside(t("Shown here only")), "long"],
+    [t("Actions"), buttons, "buttons"],
+  ]);
+}
+
+/** @param {string} name */
+async function test(name) {
+  /** @type {{ results: { target: string, delivered: boolean, error: string | null }[] }} */
+  const { results } = await send("POST", path`/alarm-rules/${name}/test`);
+  const failures = results.filter(({ delivered }) => !delivered).map(({ target, error }) => `${target}: ${error}`);
+  if (failures.length) throw new Error(failures.join("; "));
+  notify(t("The test notification was delivered"));
+}
+
+/** @param {Page<Scene>} page */
+function sceneTable({ items }) {
+  if (!items.length) return empty("bolt", t("No scenes"), t("A scene acts by itself when a device changes."));
+  /** @param {Scene} scene */
+  const buttons = (scene) => [
+    action(t("Edit"), () => openSceneForm(scene)),
+    action(t("Delete"), () => confirmDeletion("/scenes", scene.name)),
+  ];
+  return table(items, (scene) => scene.name, [
+    [t("Name"), ({ name }) => h("a.key", { href: path`#/rules/${name}` }, name)],
+    [t("When"), ({ trigger, conditions }) => [RULE_TRIGGERS[trigger], conditions && aside(t("with conditions"))]],
+    [t("Devices"), scopeOf],
+    [t("Does"), ({ actions }) => stepList(ACTIONS, actions), "long"],
+    [t("Actions"), buttons, "buttons"],
+  ]);
+}

@@ -1,0 +1,92 @@
+// The kinds of trigger, receiver and action that rules and scenes are made of.
+
+import { h } from "../../core/dom.js";
+import { setting } from "../../core/format.js";
+import { t } from "../../core/i18n.js";
+import { parsed } from "../../ui/form.js";
+import { kindOf } from "../../ui/steps.js";
+
+/** @import { Kind, Step } from "../../ui/steps.js" */
+
+/** @type {Record<string, string>} */
+export const TRIGGERS = {
+  offline: t("A device goes offline"),
+  online: t("A device comes online"),
+  unstable: t("A device becomes unstable"),
+};
+
+/** @type {Record<string, string>} */
+export const RULE_TRIGGERS = { ...TRIGGERS, scene: t("A scene raises it") };
+
+/** @param {unknown} value */
+const asText = (value) => (typeof value === "string" ? value : JSON.stringify(value));
+
+/** @type {Kind} */
+const webhook = {
+  label: "Webhook",
+  inputs: [["URL", "https://"], [t("Signing secret, if any")]],
+  show: (step) => [step.webhook, step.secret],
+  read: ([webhook, secret]) => ({ webhook, secret: secret || undefined }),
+};
+
+/** @type {Record<string, Kind>} */
+export const RECEIVERS = {
+  webhook,
+  mqtt: { label: "MQTT", inputs: [[t("Topic")]], show: (step) => [step.mqtt], read: ([mqtt]) => ({ mqtt }) },
+  alertmanager: {
+    label: "Alertmanager",
+    inputs: [["URL", "http://"]],
+    show: (step) => [step.alertmanager],
+    read: ([alertmanager]) => ({ alertmanager }),
+  },
+};
+
+/** @type {Record<string, Kind>} */
+export const ACTIONS = {
+  publish: {
+    label: t("Publish"),
+    inputs: [[t("Topic"), "site/{deviceKey}/lost"], [t("Payload")]],
+    show: ({ publish }) => [publish.topic, asText(publish.payload)],
+    // Sent as JSON, what is filled into it is escaped for JSON.
+    read: ([topic, text = ""]) => ({
+      publish: { topic, payload: /^\{\s*"/.test(text) ? parsed(t("Payload"), text) : text },
+    }),
+  },
+  service: {
+    label: t("Command"),
+    inputs: [[t("Service")], [t("Parameters, as JSON")], [t("To another device")]],
+    show: ({ service }) => [service.name, asText(service.params), service.deviceKey],
+    read: ([name, params, deviceKey]) => ({
+      service: {
+        name,
+        params: params ? parsed(t("Parameters"), params) : undefined,
+        deviceKey: deviceKey || undefined,
+      },
+    }),
+  },
+  webhook,
+  alarm: {
+    label: t("Raise"),
+    inputs: [[t("Rule")]],
+    show: ({ alarm }) => [alarm.rule],
+    read: ([rule]) => ({ alarm: { rule } }),
+  },
+  wait: {
+    label: t("Wait"),
+    inputs: [[t("How long"), "5m"]],
+    show: ({ wait }) => [setting(wait)],
+    read: ([wait]) => ({ wait }),
+  },
+};
+
+/**
+ * @param {Record<string, Kind>} kinds
+ * @param {Step[]} steps
+ */
+export function stepList(kinds, steps) {
+  const items = steps.map((step) => {
+    const kind = kinds[kindOf(kinds, step)];
+    return h("li", {}, h("span.tag", {}, kind?.label), " ", h("code", {}, kind?.show(step)[0]));
+  });
+  return items.length > 0 && h("ol", {}, items);
+}

@@ -1,0 +1,61 @@
+// Which screen each address shows.
+
+import { h } from "../core/dom.js";
+import { t } from "../core/i18n.js";
+import { alarmsScreen } from "../screens/alarms/index.js";
+import { batchScreen } from "../screens/batches/batch.js";
+import { batchesScreen } from "../screens/batches/index.js";
+import { deviceScreen } from "../screens/device/index.js";
+import { devicesScreen } from "../screens/devices/index.js";
+import { campaignScreen } from "../screens/firmware/campaign.js";
+import { firmwareScreen } from "../screens/firmware/index.js";
+import { overviewScreen } from "../screens/overview/index.js";
+import { rulesScreen } from "../screens/rules/index.js";
+import { sceneScreen } from "../screens/rules/scene.js";
+import { empty } from "../ui/parts.js";
+
+/** @import { Content } from "../core/dom.js" */
+
+/**
+ * @typedef {object} Section
+ * @property {string} name Its address is `#/name`, and that of an item `#/name/key`.
+ * @property {string} label
+ * @property {import("../ui/icons.js").Icon} shape
+ * @property {() => Content} screen
+ * @property {(key: string) => Content} [item]
+ */
+
+/** @type {Section[]} */
+export const SECTIONS = [
+  { name: "", label: t("Overview"), shape: "overview", screen: overviewScreen },
+  { name: "devices", label: t("Devices"), shape: "device", screen: devicesScreen, item: deviceScreen },
+  { name: "alarms", label: t("Alarms"), shape: "bell", screen: alarmsScreen },
+  { name: "rules", label: t("Rules"), shape: "bolt", screen: rulesScreen, item: sceneScreen },
+  { name: "batches", label: t("Batches"), shape: "send", screen: batchesScreen, item: batchScreen },
+  { name: "firmware", label: t("Firmware"), shape: "download", screen: firmwareScreen, item: campaignScreen },
+];
+
+/**
+ * @param {string} route
+ * @returns {{ section?: Section, title: string, content: Content }}
+ */
+export function screenAt(route) {
+  const [, name, segment] = route.split("/");
+  const section = SECTIONS.find((section) => section.name === name);
+  if (section && !segment) return { section, title: section.label, content: section.screen() };
+  const key = decoded(segment ?? "");
+  if (section?.item) return { section, title: key, content: section.item(key) };
+  return { title: t("Not found"), content: empty("search", t("Not found"), h("a", { href: "#/" }, t("Overview"))) };
+}
+
+/**
+ * An address typed by hand may hold a `%` that escapes nothing.
+ * @param {string} segment
+ */
+function decoded(segment) {
+  try {
+    return decodeURIComponent(segment);
+  } catch {
+    return segment;
+  }
+}

@@ -1,0 +1,51 @@
+// Everything that writes starts from a button made here, so a read-only token is shown none.
+
+import { h } from "../core/dom.js";
+import { refreshAll } from "../core/poll.js";
+import { session } from "../core/session.js";
+import { icon } from "./icons.js";
+
+/** @import { Icon } from "./icons.js" */
+
+const NOTICE_TIME = { good: 4000, bad: 12_000 };
+
+/** Where the outcomes of writes appear. The shell puts it on the page. */
+export const notices = h("div.notices", { role: "status" });
+
+/**
+ * @param {string} text
+ * @param {"good" | "bad"} tone
+ */
+export function notify(text, tone = "good") {
+  const notice = h(`p.${tone}`, {}, icon(tone === "good" ? "check" : "warning"), text);
+  notices.replaceChildren(notice);
+  setTimeout(() => notice.remove(), NOTICE_TIME[tone]);
+}
+
+/** @type {WeakSet<object>} */
+const working = new WeakSet();
+
+/**
+ * @param {string} label
+ * @param {() => unknown} act Opens a form or writes. A failure is shown, and a second click waits for it.
+ * @param {{ style?: "primary" | "danger" | "plain", shape?: Icon }} options
+ */
+export function action(label, act, { style = "plain", shape } = {}) {
+  /** @param {{ currentTarget: Element }} event */
+  async function onclick({ currentTarget: button }) {
+    if (working.has(button)) return;
+    working.add(button);
+    try {
+      await act();
+    } catch (error) {
+      notify(messageOf(error), "bad");
+    }
+    working.delete(button);
+    refreshAll();
+  }
+  const attributes = { type: "button", "data-key": label, onclick };
+  return session.mayWrite && h(`button.button.${style}`, attributes, shape && icon(shape), label);
+}
+
+/** @param {unknown} error */
+export const messageOf = (error) => (error instanceof Error ? error.message : String(error));

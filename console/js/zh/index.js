@@ -1,0 +1,7 @@
+// Every phrase of the console, in Chinese.
+
+import { common } from "./common.js";
+import { fleet } from "./fleet.js";
+import { operations } from "./operations.js";
+
+export const zh = { ...common, ...fleet, ...operations };

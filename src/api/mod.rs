@@ -7,13 +7,16 @@ mod devices;
 mod events;
 mod extract;
 mod health;
+mod history;
 mod page;
+mod period;
 mod problem;
 mod products;
 mod registry;
 mod rules;
 mod server;
 mod statuses;
+mod uptime;
 
 use std::sync::Arc;
 
@@ -30,6 +33,7 @@ pub use server::Server;
 use crate::config::Settings;
 use crate::fleet::{Feed, Fleet};
 use crate::hearing::Ear;
+use crate::hooks::history::Budget;
 use crate::store::Store;
 
 /// What handlers may use. It exists once Redis has been opened.
@@ -37,6 +41,7 @@ pub struct Services {
     pub settings: Settings,
     pub store: Store,
     pub fleet: Fleet,
+    pub budget: Budget,
     pub feed: Feed,
     pub ear: Ear,
     pub streams: Streams,
@@ -60,6 +65,8 @@ fn routes() -> OpenApiRouter<App> {
         .merge(activity::routes())
         .merge(devices::routes())
         .merge(events::routes())
+        .merge(history::routes())
+        .merge(uptime::routes())
         .merge(products::routes())
         .merge(registry::routes())
         .merge(statuses::routes());

@@ -10,6 +10,7 @@ mod reference;
 mod serve;
 mod simulate;
 mod status;
+mod uptime;
 mod watch;
 mod why;
 mod words;
@@ -68,6 +69,7 @@ enum OverApi {
     #[command(subcommand)]
     Devices(devices::Devices),
     Why(why::Why),
+    Uptime(uptime::Uptime),
     Watch(watch::Watch),
     Apply(apply::Apply),
 }
@@ -127,6 +129,7 @@ impl OverApi {
             Self::Status(command) => command.run(remote).await,
             Self::Devices(command) => command.run(remote).await,
             Self::Why(command) => command.run(remote).await,
+            Self::Uptime(command) => command.run(remote).await,
             Self::Watch(command) => command.run(remote).await,
             Self::Apply(command) => command.run(remote).await,
         }

@@ -46,7 +46,7 @@ impl Why {
         let device: Value = client.get(&["devices", &self.key]).json().await?;
         let recent = async |list: &str, filter: &[(&str, &str)]| {
             let call = client.get(&["devices", &self.key, list]).query(&filter).query(&[("pageSize", self.limit)]);
-            call.optional().await.map(|page| page.map_or(Vec::new(), |page: Page<Value>| page.items))
+            call.json().await.map(|page: Page<Value>| page.items)
         };
         let (stats, transitions, activity) =
             tokio::try_join!(client.stats(), recent("history", &[("type", "transition")]), recent("activity", &[]))?;

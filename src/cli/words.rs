@@ -32,7 +32,7 @@ pub fn moment(at: Millis) -> String {
 }
 
 /// The two largest units of a length of time.
-fn roughly(millis: u64) -> String {
+pub fn roughly(millis: u64) -> String {
     let seconds = millis / 1000;
     let unit = match seconds {
         ..3600 => 1,

@@ -133,7 +133,7 @@ pub struct HistorySettings {
     pub reports: bool,
     /// Entries per device; 0 keeps no history at all.
     pub limit: u32,
-    /// Payloads are kept only while Redis uses less memory than this.
+    /// History grows only while Redis uses less memory than this.
     pub memory_budget_mb: u64,
 }
 

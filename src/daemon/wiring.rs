@@ -12,6 +12,8 @@ use crate::expiry::{GatewayFollower, Subscriber, Sweep};
 use crate::fleet::{Feed, Fleet, Follower};
 use crate::hearing::{Ear, Heartbeat, Membership, evict_deaf_peers};
 use crate::hooks::Northbound;
+use crate::hooks::history::{Budget, History, PayloadWriter, Sampler};
+use crate::hooks::mirror::{Mirror, MirrorIndexes, MirrorShards, Part};
 use crate::ingest::{Committer, Listener, Queue, Reader};
 use crate::leases::Leases;
 use crate::mqtt::Publisher;
@@ -23,8 +25,10 @@ use crate::store::Store;
 const WAITING_PAYLOAD_BATCHES: usize = 64;
 
 /// The hooks that the log is kept for. Each is started by [`Wiring::hook`].
-pub fn hooks(_settings: &Settings) -> Vec<&'static str> {
-    vec![Northbound::NAME, GatewayFollower::NAME]
+pub fn hooks(settings: &Settings) -> Vec<&'static str> {
+    let mut hooks = vec![Northbound::NAME, GatewayFollower::NAME];
+    hooks.extend((settings.history.limit > 0).then_some(History::NAME));
+    hooks
 }
 
 struct Wiring<'a> {
@@ -59,14 +63,16 @@ pub fn start(
 
     let dispatcher = Dispatcher::new(store.clone(), leases.clone(), metrics);
     let mut wiring = Wiring { parts, supervisor, store, ear: ear.clone(), leases, fleet, dispatcher };
-    let (payloads, _for_history) = mpsc::channel(WAITING_PAYLOAD_BATCHES);
+    let (payloads, for_history) = mpsc::channel(WAITING_PAYLOAD_BATCHES);
     wiring.ingest(membership, payloads);
+    let budget = wiring.history(for_history);
+    wiring.mirror();
     wiring.expiry(announces_expiry);
     wiring.hook(Northbound::new(publisher.clone(), metrics));
 
     let Wiring { store, ear, fleet, .. } = wiring;
     let streams = Streams::new(server.closing.clone(), metrics);
-    Ok(Services { settings: settings.clone(), store, fleet, feed, ear, streams })
+    Ok(Services { settings: settings.clone(), store, fleet, budget, feed, ear, streams })
 }
 
 impl Wiring<'_> {
@@ -91,6 +97,30 @@ impl Wiring<'_> {
         supervisor.spawn(Stage::Commit, "heartbeat", |task| heartbeat.run(task));
         supervisor
             .spawn(Stage::Intake, "eviction", |task| evict_deaf_peers(membership, ear.clone(), broker.clone(), task));
+    }
+
+    fn history(&mut self, payloads: mpsc::Receiver<Vec<Payload>>) -> Budget {
+        let Parts { settings, metrics, .. } = self.parts;
+        let (store, limit) = (self.store.clone(), settings.history.limit);
+        let budget = Budget::new(store.redis().clone(), &settings.history, metrics);
+        let sampler = Sampler { store: store.clone(), fleet: self.fleet.clone(), leases: self.leases.clone() };
+        self.supervisor.spawn(Stage::Intake, "sampler", |task| sampler.run(task));
+        if limit > 0 {
+            let writer = PayloadWriter::new(store.clone(), budget.clone(), limit, metrics);
+            self.supervisor.spawn(Stage::Delivery, "payloads", |task| writer.run(payloads, task));
+            self.hook(History::new(store, budget.clone(), limit, metrics));
+        }
+        budget
+    }
+
+    fn mirror(&mut self) {
+        let Parts { settings, metrics, .. } = self.parts;
+        if settings.mirror.enabled {
+            let mirror = Mirror { store: self.store.clone(), fleet: self.fleet.clone(), leases: self.leases.clone() };
+            let (shards, indexes) = (MirrorShards::new(settings.mirror.shards, metrics), MirrorIndexes::default());
+            self.supervisor.spawn(Stage::Delivery, MirrorShards::NAME, |task| mirror.clone().run(shards, task));
+            self.supervisor.spawn(Stage::Delivery, MirrorIndexes::NAME, |task| mirror.run(indexes, task));
+        }
     }
 
     fn expiry(&mut self, announces_expiry: bool) {

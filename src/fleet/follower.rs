@@ -58,6 +58,7 @@ impl Follower {
         stream::iter(scans).buffer_unordered(CONCURRENT_SCANS).try_collect::<()>().await?;
         *shared.index.write().unwrap_or_else(PoisonError::into_inner) = std::mem::take(&mut lock(&index));
         shared.caches.forget_all();
+        shared.changes.note_all();
         self.loads.inc();
         Ok(positions)
     }
@@ -111,6 +112,9 @@ impl Follower {
     fn apply(&self, read: LogRead) {
         let Fleet(shared) = &self.fleet;
         let mut index = shared.index.write().unwrap_or_else(PoisonError::into_inner);
+        shared
+            .changes
+            .note(read.events.iter().filter(|event| event.kind != EventKind::Note).map(|event| &event.device));
         for event in read.events {
             let deleted = event.kind == EventKind::Delete;
             shared.caches.forget(&event.device, deleted || event.details.is_some());

@@ -4,6 +4,7 @@
 //! The log keeps both current, so every daemon answers alike, whichever one made a change.
 
 mod cache;
+mod changes;
 mod feed;
 mod follower;
 mod index;
@@ -38,6 +39,7 @@ struct Shared {
     store: Store,
     index: RwLock<Index>,
     caches: cache::Caches,
+    changes: changes::Changes,
     /// How much of the log the index and the caches have taken in; `None` until the index is loaded.
     applied: watch::Sender<Option<LogMarks>>,
 }
@@ -45,12 +47,17 @@ struct Shared {
 impl Fleet {
     pub fn new(store: Store, metrics: &crate::runtime::Metrics) -> Self {
         let caches = cache::Caches::new(store.clone(), metrics);
-        Self(Arc::new(Shared { store, caches, index: RwLock::default(), applied: watch::Sender::new(None) }))
+        let (index, changes) = Default::default();
+        Self(Arc::new(Shared { store, caches, index, changes, applied: watch::Sender::new(None) }))
     }
 
     /// Empty until [`Fleet::loaded`]. The log waits while this is held, so hold it briefly.
     pub fn index(&self) -> RwLockReadGuard<'_, Index> {
         self.0.index.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn changes(&self) -> &changes::Changes {
+        &self.0.changes
     }
 
     pub fn is_loaded(&self) -> bool {

@@ -1,5 +1,6 @@
 //! The name of every key, and the partition of every device. All of it is part of the stored format.
 
+pub mod history;
 pub mod hooks;
 
 use std::fmt;

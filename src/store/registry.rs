@@ -53,7 +53,10 @@ impl Store {
     pub async fn remove(&self, devices: &[Key]) -> StoreResult<u64> {
         let groups = self.by_partition(devices.iter().map(Key::as_str), |device| device);
         let calls: Vec<_> = groups.iter().map(|(partition, devices)| self.remove_in(*partition, devices)).collect();
-        Ok(try_join_all(calls).await?.iter().sum())
+        let (at, deleted) = (crate::presence::now(), try_join_all(calls).await?.iter().sum());
+        // The history hook does this too, in case we die here, but it may be behind or turned off.
+        self.forget_history(&devices.iter().map(|device| (device.as_str(), at)).collect::<Vec<_>>()).await?;
+        Ok(deleted)
     }
 
     async fn remove_in(&self, partition: Partition, devices: &[&str]) -> StoreResult<u64> {

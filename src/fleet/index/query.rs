@@ -43,9 +43,13 @@ impl Index {
 
     /// Up to `size` keys of the whole fleet that come after `after`.
     pub fn keys_after(&self, after: &str, size: usize) -> Vec<Key> {
-        let chunks = self.chunks[self.chunk_for(after)..].iter();
-        let keys = chunks.flat_map(|chunk| (0..chunk.rows.len()).map(|place| chunk.key(place)));
-        keys.skip_while(|&key| key <= after).take(size).map(Key::trusted).collect()
+        self.statuses_after(after).take(size).map(|(key, _)| Key::trusted(key)).collect()
+    }
+
+    /// The devices whose keys come after `after`.
+    pub fn statuses_after<'a>(&'a self, after: &str) -> impl Iterator<Item = (&'a str, Status)> {
+        let rows = |chunk: &'a Chunk| chunk.rows.iter().enumerate().map(|(place, row)| (chunk.key(place), row.status));
+        self.chunks[self.chunk_for(after)..].iter().flat_map(rows).skip_while(move |&(key, _)| key <= after)
     }
 
     /// Visits the devices behind any of `gateways`. It costs nothing if none of them is a gateway.

@@ -15,7 +15,7 @@ use super::problem::Answer;
 use crate::dispatch::Hook;
 use crate::hooks::Northbound;
 use crate::presence::{Millis, Reason, Record};
-use crate::store::Activity;
+use crate::store::{Activity, DeliveryState};
 
 pub fn routes() -> OpenApiRouter<App> {
     OpenApiRouter::new().routes(routes!(get_activity))
@@ -31,9 +31,23 @@ async fn get_activity(
     let device = find(&app, &key, true).await?;
     let (mut entries, announced_until) =
         tokio::try_join!(app.store.activity(&key), app.store.handled_until(Northbound::NAME, &key))?;
+    for entry in &mut entries {
+        add_fates(entry, app.outbox.fates(&entry.deliveries).await?);
+    }
     entries.extend(announcement(&device.presence.record, announced_until));
     entries.sort_by_key(|entry| Reverse(entry.at));
     Ok(Json(paging.of(entries)))
+}
+
+/// An entry is written when its deliveries are posted. Only the outbox knows whether they have arrived.
+fn add_fates(entry: &mut Activity, fates: Vec<(DeliveryState, Option<String>)>) {
+    let has = |wanted| fates.iter().any(|(state, _)| *state == wanted);
+    if has(DeliveryState::Parked) || has(DeliveryState::Discarded) {
+        entry.outcome = "failed".into();
+    } else if has(DeliveryState::Waiting) && entry.outcome != "failed" {
+        entry.outcome = "sending".into();
+    }
+    entry.detail.extend(fates.into_iter().filter_map(|(_, trouble)| Some(format!("; {}", trouble?))));
 }
 
 /// The hook's position in the log tells what became of the last transition, at no cost for each event.

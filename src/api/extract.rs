@@ -22,6 +22,9 @@ const STALL_LIMIT: Duration = Duration::from_secs(30);
 /// A JSON body of up to 1 MiB.
 pub struct Body<T>(pub T);
 
+/// A [`Body`] that may be left out.
+pub struct OptionalBody<T>(pub T);
+
 /// A JSON body that may list a whole fleet. A large one keeps its turn until this is dropped.
 pub struct BulkBody<T>(pub T, pub Option<SemaphorePermit<'static>>);
 
@@ -35,6 +38,15 @@ impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Body<T> {
 
     async fn from_request(request: Request, _: &S) -> Result<Self, Problem> {
         Ok(Self(parse(&receive(request, MIB).await?.0)?))
+    }
+}
+
+impl<T: DeserializeOwned + Default, S: Sync> FromRequest<S> for OptionalBody<T> {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, _: &S) -> Result<Self, Problem> {
+        let (bytes, _) = receive(request, MIB).await?;
+        Ok(Self(if bytes.is_empty() { T::default() } else { parse(&bytes)? }))
     }
 }
 

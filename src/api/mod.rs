@@ -2,7 +2,9 @@
 
 mod access;
 mod activity;
+mod alarms;
 mod console;
+mod deliveries;
 mod devices;
 mod events;
 mod extract;
@@ -15,6 +17,7 @@ mod products;
 mod registry;
 mod rules;
 mod server;
+mod silences;
 mod statuses;
 mod uptime;
 
@@ -34,6 +37,8 @@ use crate::config::Settings;
 use crate::fleet::{Feed, Fleet};
 use crate::hearing::Ear;
 use crate::hooks::history::Budget;
+use crate::hooks::alarm::Alarms;
+use crate::hooks::delivery::{Carrier, Outbox};
 use crate::store::Store;
 
 /// What handlers may use. It exists once Redis has been opened.
@@ -45,6 +50,9 @@ pub struct Services {
     pub feed: Feed,
     pub ear: Ear,
     pub streams: Streams,
+    pub alarms: Alarms,
+    pub outbox: Outbox,
+    pub carrier: Carrier,
 }
 
 pub use events::Streams;
@@ -63,6 +71,9 @@ fn routes() -> OpenApiRouter<App> {
     let v1 = OpenApiRouter::new()
         .merge(access::routes())
         .merge(activity::routes())
+        .merge(alarms::routes())
+        .merge(deliveries::routes())
+        .merge(silences::routes())
         .merge(devices::routes())
         .merge(events::routes())
         .merge(history::routes())

@@ -6,6 +6,7 @@ use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 use utoipa::openapi::{Content, OpenApi, Ref, ResponseBuilder};
 
+use crate::hooks::rules::RuleError;
 use crate::store::StoreError;
 
 pub type Answer<T> = Result<Json<T>, Problem>;
@@ -47,6 +48,15 @@ impl From<StoreError> for Problem {
         match error {
             StoreError::Limit(_) => Self::new(StatusCode::CONFLICT, error.to_string()),
             _ => Self::unavailable(error.to_string()),
+        }
+    }
+}
+
+impl From<RuleError> for Problem {
+    fn from(error: RuleError) -> Self {
+        match error {
+            RuleError::Invalid(detail) => Self::invalid(detail),
+            RuleError::Store(error) => error.into(),
         }
     }
 }

@@ -8,7 +8,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::page::{Page, Paging};
 use super::problem::{Answer, Problem};
-use crate::hooks::rules::{Rule, RuleError, Rules};
+use crate::hooks::rules::{Rule, Rules};
 use crate::presence::Key;
 
 /// A rule under its name, with masks in place of its secrets. It can be written back as it is.
@@ -40,11 +40,8 @@ pub async fn get<R: Rule>(rules: &Rules<R>, name: Key) -> Answer<Shown<R>> {
 
 pub async fn put<R: Rule>(rules: &Rules<R>, name: Key, writing: Writing, body: Value) -> Answer<Shown<R>> {
     let rule = parse(&name, body)?;
-    match rules.put(&name, rule, writing.dry_run).await {
-        Ok(rule) => Ok(Json(Shown { name, rule })),
-        Err(RuleError::Invalid(detail)) => Err(Problem::invalid(detail)),
-        Err(RuleError::Store(error)) => Err(error.into()),
-    }
+    let rule = rules.put(&name, rule, writing.dry_run).await?;
+    Ok(Json(Shown { name, rule }))
 }
 
 pub async fn delete<R: Rule>(rules: &Rules<R>, name: Key) -> Result<StatusCode, Problem> {

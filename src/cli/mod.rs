@@ -1,6 +1,8 @@
 //! The command line: one file for each subcommand.
 
+mod alarms;
 mod apply;
+mod deliveries;
 mod demo;
 mod devices;
 mod doctor;
@@ -72,6 +74,10 @@ enum OverApi {
     Uptime(uptime::Uptime),
     Watch(watch::Watch),
     Apply(apply::Apply),
+    #[command(subcommand)]
+    Alarms(alarms::Alarms),
+    #[command(subcommand)]
+    Deliveries(deliveries::Deliveries),
 }
 
 struct Remote {
@@ -132,6 +138,8 @@ impl OverApi {
             Self::Uptime(command) => command.run(remote).await,
             Self::Watch(command) => command.run(remote).await,
             Self::Apply(command) => command.run(remote).await,
+            Self::Alarms(command) => command.run(remote).await,
+            Self::Deliveries(command) => command.run(remote).await,
         }
     }
 }

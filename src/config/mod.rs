@@ -3,6 +3,7 @@
 //! A loaded [`Settings`] is valid as far as can be told without a network. Errors name the setting
 //! and never repeat a secret.
 
+mod hooks;
 mod ingest;
 mod load;
 mod secret;
@@ -11,6 +12,7 @@ mod tuning;
 
 use serde::Deserialize;
 
+pub use hooks::{AlarmSettings, DeliverySettings};
 pub use ingest::{ConnectionSource, IngestSettings, Preset, TopicSettings};
 pub use load::load;
 pub use secret::{Secret, ServerUrl};
@@ -36,6 +38,8 @@ pub struct Settings {
     pub events: EventSettings,
     pub history: HistorySettings,
     pub mirror: MirrorSettings,
+    pub alarms: AlarmSettings,
+    pub delivery: DeliverySettings,
     pub log: LogSettings,
 }
 
@@ -61,6 +65,8 @@ impl Default for Settings {
             events: EventSettings::default(),
             history: HistorySettings::default(),
             mirror: MirrorSettings::default(),
+            alarms: AlarmSettings::default(),
+            delivery: DeliverySettings::default(),
             log: LogSettings::default(),
         }
     }

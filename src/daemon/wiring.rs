@@ -14,6 +14,9 @@ use crate::hearing::{Ear, Heartbeat, Membership, evict_deaf_peers};
 use crate::hooks::Northbound;
 use crate::hooks::history::{Budget, History, PayloadWriter, Sampler};
 use crate::hooks::mirror::{Mirror, MirrorIndexes, MirrorShards, Part};
+use crate::hooks::alarm::{AlarmHook, AlarmTimer, Alarms};
+use crate::hooks::delivery::{Carrier, Outbox, Sender};
+use crate::hooks::timer::{self, Timer};
 use crate::ingest::{Committer, Listener, Queue, Reader};
 use crate::leases::Leases;
 use crate::mqtt::Publisher;
@@ -26,7 +29,7 @@ const WAITING_PAYLOAD_BATCHES: usize = 64;
 
 /// The hooks that the log is kept for. Each is started by [`Wiring::hook`].
 pub fn hooks(settings: &Settings) -> Vec<&'static str> {
-    let mut hooks = vec![Northbound::NAME, GatewayFollower::NAME];
+    let mut hooks = vec![Northbound::NAME, GatewayFollower::NAME, AlarmHook::NAME];
     hooks.extend((settings.history.limit > 0).then_some(History::NAME));
     hooks
 }
@@ -69,10 +72,12 @@ pub fn start(
     wiring.mirror();
     wiring.expiry(announces_expiry);
     wiring.hook(Northbound::new(publisher.clone(), metrics));
+    let (outbox, carrier) = wiring.delivery(publisher.clone());
+    let alarms = wiring.alarms();
 
     let Wiring { store, ear, fleet, .. } = wiring;
     let streams = Streams::new(server.closing.clone(), metrics);
-    Ok(Services { settings: settings.clone(), store, fleet, budget, feed, ear, streams })
+    Ok(Services { settings: settings.clone(), store, fleet, budget, feed, ear, streams, alarms, outbox, carrier })
 }
 
 impl Wiring<'_> {
@@ -136,6 +141,28 @@ impl Wiring<'_> {
             supervisor.spawn(Stage::Intake, "subscriber", |task| subscriber.run(task));
         }
         self.hook(GatewayFollower { store: self.store.clone(), fleet: self.fleet.clone() });
+    }
+
+    fn delivery(&mut self, publisher: Publisher) -> (Outbox, Carrier) {
+        let Parts { settings, metrics, router, .. } = self.parts;
+        let carrier = Carrier::new(publisher, router.clone(), settings.delivery.timeout);
+        let sender = Sender::new(self.store.clone(), carrier.clone(), settings.delivery.clone(), metrics);
+        self.supervisor.spawn(Stage::Delivery, "outbox", |task| sender.run(self.ear.clone(), task));
+        (Outbox(self.store.clone()), carrier)
+    }
+
+    fn alarms(&mut self) -> Alarms {
+        let Parts { settings, metrics, router, .. } = self.parts;
+        let alarms =
+            Alarms::new(self.store.clone(), self.fleet.clone(), router.clone(), settings.alarms.clone(), metrics);
+        self.hook(AlarmHook(alarms.clone()));
+        self.timer("alarm timer", AlarmTimer::new(alarms.clone(), self.ear.clone(), metrics));
+        alarms
+    }
+
+    fn timer(&mut self, name: &str, timer: impl Timer) {
+        let (store, ear, leases) = (self.store.clone(), self.ear.clone(), self.leases.clone());
+        self.supervisor.spawn(Stage::Delivery, name, |task| timer::run(timer, store, ear, leases, task));
     }
 
     fn hook<H: Hook>(&mut self, hook: H) {

@@ -2,7 +2,11 @@
 
 pub mod history;
 pub mod mirror;
+pub mod alarm;
+pub mod delivery;
 mod northbound;
+mod once;
 pub mod rules;
+pub mod timer;
 
 pub use northbound::Northbound;

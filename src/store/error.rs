@@ -25,7 +25,7 @@ pub enum StoreError {
 }
 
 impl StoreError {
-    pub(super) fn malformed(what: &str) -> Self {
+    pub fn malformed(what: &str) -> Self {
         Self::Refused(format!("a stored {what} is malformed"))
     }
 }

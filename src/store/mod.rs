@@ -4,6 +4,7 @@
 //! step and is safe to run twice, so any call that fails may be repeated.
 
 mod activity;
+mod alarms;
 mod client;
 mod codec;
 mod error;
@@ -18,6 +19,7 @@ mod log;
 mod members;
 mod mirror;
 mod open;
+mod outbox;
 mod products;
 #[cfg(test)]
 mod properties;
@@ -32,12 +34,14 @@ mod signals;
 mod survey;
 mod sweep;
 mod topology;
+mod transaction;
 mod trial;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 pub use activity::Activity;
+pub use alarms::{DueAlarms, Filing};
 pub use client::Redis;
 pub use error::{StoreError, StoreResult};
 pub use expirations::{Expirations, Expired};
@@ -47,12 +51,14 @@ pub use keys::Partition;
 pub use log::{LogCursor, LogRead, Position};
 pub use members::{Beat, Horizon, Identity, Standing, Tenure};
 pub use mirror::ShardEntry;
+pub use outbox::{Claim, DeliveryState, Report, StoredDelivery, Turn};
 pub use rules::RuleKind;
 pub use series::{Sample, Series};
 pub use server::ServerFacts;
 pub use sweep::{Outlook, RetimeStep};
+pub use transaction::{Bell, Transaction};
 
-use crate::config::PresenceSettings;
+use crate::config::{DeliverySettings, PresenceSettings};
 use crate::runtime::Counter;
 
 /// How many devices one script call takes, which keeps it to a few milliseconds.
@@ -66,6 +72,8 @@ struct Shared {
     redis: Redis,
     keys: keys::Keys,
     presence: PresenceSettings,
+    delivery: DeliverySettings,
+    bells: transaction::Bells,
     hooks: Vec<&'static str>,
     heads: heads::Heads,
     /// The number of devices in each partition, as last seen.

@@ -58,6 +58,8 @@ impl Store {
         Self(Arc::new(Shared {
             keys: Keys::new(partitions, redis.is_cluster()),
             presence: settings.presence.clone(),
+            delivery: settings.delivery.clone(),
+            bells: Default::default(),
             heads: Heads::new(partitions),
             sizes: (0..partitions).map(|_| AtomicU64::new(0)).collect(),
             last_places: Default::default(),

@@ -18,6 +18,7 @@ mod flapping;
 mod gateways;
 mod history;
 mod history_faults;
+mod hooks;
 mod ingest;
 mod lifecycle;
 mod local_mode;

@@ -5,31 +5,25 @@ use serde_json::{Map, Value};
 
 use crate::presence::Key;
 
+/// The sections of the file, in the order that they are applied. Each is also a route, and all but the
+/// first check an item when given `dryRun`.
+const SECTIONS: &[&str] = &["products", "alarm-rules", "scenes", "ota-campaigns"];
+
+/// A place in [`SECTIONS`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Kind {
-    Product,
-    AlarmRule,
-    Scene,
-    Campaign,
-}
+pub struct Kind(usize);
 
 impl Kind {
-    const ALL: [Self; 4] = [Self::Product, Self::AlarmRule, Self::Scene, Self::Campaign];
+    pub const PRODUCT: Self = Self(0);
 
-    /// Its section in the file, which is also its route.
     pub fn section(self) -> &'static str {
-        match self {
-            Self::Product => "products",
-            Self::AlarmRule => "alarm-rules",
-            Self::Scene => "scenes",
-            Self::Campaign => "ota-campaigns",
-        }
+        SECTIONS[self.0]
     }
 
     fn of_section(name: &str) -> anyhow::Result<Self> {
         let letters = |name: &str| name.replace(['-', '_'], "").to_lowercase();
-        let kind = Self::ALL.into_iter().find(|kind| letters(kind.section()) == letters(name));
-        kind.with_context(|| format!("{name:?} is not a section; use {}", Self::ALL.map(Self::section).join(", ")))
+        let place = SECTIONS.iter().position(|section| letters(section) == letters(name));
+        place.map(Self).with_context(|| format!("{name:?} is not a section; use {}", SECTIONS.join(", ")))
     }
 }
 

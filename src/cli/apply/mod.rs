@@ -112,7 +112,7 @@ impl Apply {
 
 /// The item as the daemon would store it, or why it would not.
 async fn as_stored(client: &Client, item: &Item) -> anyhow::Result<Result<Value, String>> {
-    if item.kind == Kind::Product {
+    if item.kind == Kind::PRODUCT {
         let product = serde_path_to_error::deserialize::<_, Product>(&item.body);
         return Ok(product.map(|product| json!(product)).map_err(|error| error.to_string()));
     }

@@ -1,6 +1,8 @@
 //! The rules that users give to hooks: checked when written, and in force on every daemon from then on.
 
 mod secrets;
+mod selector;
+mod trigger;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -9,7 +11,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
-pub use secrets::SecretField;
+pub use secrets::{SecretField, origin};
+pub use selector::{Selector, flattened};
+pub use trigger::Trigger;
 
 use crate::ingest::Router;
 use crate::presence::Key;

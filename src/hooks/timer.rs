@@ -1,0 +1,57 @@
+//! Runs work that falls due with time, on the daemon that holds the first partition.
+
+use std::time::Duration;
+
+use crate::hearing::Ear;
+use crate::leases::Leases;
+use crate::presence::Millis;
+use crate::runtime::{Retry, Task};
+use crate::store::{Bell, Partition, Store};
+
+/// How soon work that another daemon has scheduled is noticed.
+const POLL_WITH_PEERS: Duration = Duration::from_millis(250);
+/// A daemon that is alone rings a bell for the work that it schedules, and looks only for what a peer left behind.
+const POLL_ALONE: Duration = Duration::from_secs(5);
+
+pub trait Timer: Send + 'static {
+    const BELL: Bell;
+    /// Completes "cannot …".
+    const PURPOSE: &'static str;
+
+    /// Does a slice of what is due, and says how long it is until more is. Two daemons may both be at it.
+    fn step(&mut self) -> impl Future<Output = anyhow::Result<Duration>> + Send;
+
+    /// The work has passed to another daemon.
+    fn resign(&mut self) {}
+}
+
+pub async fn run<T: Timer>(mut timer: T, store: Store, ear: Ear, mut leases: Leases, task: Task) -> anyhow::Result<()> {
+    let mut retry = Retry::new(T::PURPOSE);
+    while task.wait(leases.holding(Partition::FIRST)).await.is_some() {
+        match timer.step().await {
+            Ok(Duration::ZERO) => retry.succeeded(),
+            Ok(pause) => drop(task.wait(rest(&store, T::BELL, &ear, pause)).await),
+            Err(error) => drop(retry.failed(&task, error).await),
+        }
+        if !leases.holds(Partition::FIRST) {
+            timer.resign();
+        }
+    }
+    Ok(())
+}
+
+/// Waits for `pause` at most: less if the bell rings, or if another daemon may have scheduled work.
+pub async fn rest(store: &Store, bell: Bell, ear: &Ear, pause: Duration) {
+    let poll = if ear.has_peers() { POLL_WITH_PEERS } else { POLL_ALONE };
+    tokio::time::timeout(pause.min(poll), store.bell(bell).notified()).await.ok();
+}
+
+/// When to look again, if what devices said up to `time` may not have been heard yet. Until then
+/// nobody knows that a device has not come back.
+pub fn unheard(ear: &Ear, time: Millis, now: Millis) -> Option<Millis> {
+    let watermark = ear.horizon().watermark;
+    (watermark < time).then(|| {
+        ear.want_probe();
+        now + ((now - watermark) / 4).clamp(100, 5000)
+    })
+}

@@ -1,0 +1,87 @@
+//! The examples in the manual, applied as they stand but for their hosts.
+
+use super::alertmanager::Alertmanager;
+use super::*;
+
+const ALARMS: &str = include_str!("../../../docs/alarms.md");
+const DELIVERY: &str = include_str!("../../../docs/delivery.md");
+
+/// The first block of code in `language` under a heading.
+#[track_caller]
+fn example<'a>(page: &'a str, heading: &str, language: &str) -> &'a str {
+    let (_, section) = page.split_once(&format!("# {heading}\n")).unwrap();
+    section.split_once(&format!("```{language}\n")).unwrap().1.split_once("```").unwrap().0
+}
+
+/// Applies the rules under a heading, with every URL pointed at `server` instead.
+#[track_caller]
+fn apply(daemon: &Daemon, page: &str, heading: &str, server: &str) {
+    let point = |text: &str| match url::Url::parse(text) {
+        Ok(url) if url.has_host() => text.replacen(&url.origin().ascii_serialization(), server, 1),
+        _ => text.to_owned(),
+    };
+    let rules = example(page, heading, "toml").split('"').map(point).collect::<Vec<_>>().join("\"");
+    assert_eq!(rules.matches("://").count(), rules.matches(server).count(), "{rules}");
+    daemon.cli_on(&["apply"], &rules).prints(&[" created, 0 updated, 0 unchanged"]);
+    daemon.cli_on(&["apply"], &rules).prints(&["0 created, 0 updated"]);
+}
+
+fn root(receiver: &Receiver) -> String {
+    format!("http://{}", receiver.port.address())
+}
+
+#[test]
+fn the_first_alarm_rule_sends_the_message_that_the_page_shows() {
+    let (rig, receiver) = (Rig::start(), Receiver::start());
+    let (daemon, topic) = (launch(&rig).start(), rig.listen("alarms/critical"));
+    apply(&daemon, ALARMS, "Alarms", &root(&receiver));
+    fail(&daemon, &["m1", "m2"]);
+    let shown: Value = serde_json::from_str(example(ALARMS, "Alarms", "json")).unwrap();
+    assert_eq!(receiver.until("alarm.raised", 1), [shown["data"].clone()]);
+    assert_eq!(topic.until_received(1)[0].json()["data"], shown["data"]);
+}
+
+#[test]
+fn the_chat_templates_give_each_service_its_format_and_keep_a_key_as_text() {
+    let (rig, receiver) = (Rig::start(), Receiver::start());
+    let daemon = launch(&rig).start();
+    receiver.set_reply(r#"{"errcode": 0, "code": 0}"#);
+    for service in ["Slack", "DingTalk", "Feishu"] {
+        apply(&daemon, ALARMS, service, &root(&receiver));
+    }
+    let device = r#"<!channel>", "x": "{rule}\"#;
+    fail(&daemon, &[device]);
+    let body =
+        |path: &str| eventually(path, || receiver.accepted().into_iter().find(|sent| sent.path.starts_with(path))).json;
+    let summary = format!("1 device is offline: {device}");
+    let section = json!({"type": "section", "text": {"type": "plain_text", "text": summary, "emoji": false}});
+    assert_eq!(body("/services/"), json!({"text": "critical alarm raised: slack (1)", "blocks": [section]}));
+    let content = format!("presenced critical alarm raised: {summary}");
+    assert_eq!(body("/robot/send?access_token="), json!({"msgtype": "text", "text": {"content": content}}));
+    let post = json!({"title": "presenced critical alarm raised", "content": [[{"tag": "text", "text": summary}]]});
+    assert_eq!(body("/open-apis/bot/v2/hook/"), json!({"msg_type": "post", "content": {"post": {"zh_cn": post}}}));
+    until_listed(&daemon, "/deliveries", 0);
+}
+
+#[test]
+fn the_alertmanager_rule_raises_an_alert_for_each_device() {
+    let (rig, pager) = (Rig::start(), Receiver::start());
+    let (manager, daemon) = (Alertmanager::start(&pager), launch(&rig).start());
+    apply(&daemon, ALARMS, "Alertmanager", &manager.api.url);
+    fail(&daemon, &fleet("m", 450));
+    until_equal("the alerts", || manager.alerts().len(), 450);
+}
+
+#[test]
+fn the_signed_webhook_passes_the_check_that_the_page_shows() {
+    let (rig, receiver) = (Rig::start(), Receiver::start());
+    let daemon = launch(&rig).start();
+    apply(&daemon, DELIVERY, "Webhooks", &root(&receiver));
+    daemon.cli(&["alarms", "test", "signed"]).success();
+    let request = receiver.accepted().remove(0);
+    let header = |name: &str| request.headers[name].to_str().unwrap();
+    let mut check = std::process::Command::new("sh");
+    check.args(["-c", example(DELIVERY, "Webhooks", "sh")]).env("body", &request.body);
+    check.env("id", header("webhook-id")).env("timestamp", header("webhook-timestamp"));
+    assert_eq!(format!("v1,{}", Ran::of(&mut check).success().trim()), header("webhook-signature"));
+}

@@ -16,6 +16,7 @@
 //! | `dispatch` | Feeding the log to hooks |
 //! | `expiry` | Taking silent devices offline |
 //! | `hooks` | What happens when a device changes |
+//! | `batch` | One command to many devices |
 //! | `api` | HTTP |
 //! | `daemon` | Starting and stopping all of the above |
 //! | `local` | A private Redis and broker, as child processes |
@@ -30,6 +31,7 @@
 #![recursion_limit = "256"]
 
 mod api;
+mod batch;
 mod cli;
 mod client;
 mod config;

@@ -3,6 +3,7 @@
 mod access;
 mod activity;
 mod alarms;
+mod batches;
 mod console;
 mod deliveries;
 mod devices;
@@ -33,6 +34,7 @@ use utoipa_axum::router::OpenApiRouter;
 pub use health::Health;
 pub use server::Server;
 
+use crate::batch::Batches;
 use crate::config::Settings;
 use crate::fleet::{Feed, Fleet};
 use crate::hearing::Ear;
@@ -49,6 +51,7 @@ pub struct Services {
     pub budget: Budget,
     pub feed: Feed,
     pub ear: Ear,
+    pub batches: Batches,
     pub streams: Streams,
     pub alarms: Alarms,
     pub outbox: Outbox,
@@ -74,6 +77,7 @@ fn routes() -> OpenApiRouter<App> {
         .merge(alarms::routes())
         .merge(deliveries::routes())
         .merge(silences::routes())
+        .merge(batches::routes())
         .merge(devices::routes())
         .merge(events::routes())
         .merge(history::routes())
@@ -81,7 +85,7 @@ fn routes() -> OpenApiRouter<App> {
         .merge(products::routes())
         .merge(registry::routes())
         .merge(statuses::routes());
-    OpenApiRouter::with_openapi(Description::openapi()).nest("/api/v1", v1)
+    OpenApiRouter::with_openapi(Description::openapi()).nest("/api/v1", v1).merge(batches::alias())
 }
 
 fn router(services: Services) -> Router {

@@ -7,6 +7,7 @@ use serde::Serialize;
 use utoipa::openapi::{Content, OpenApi, Ref, ResponseBuilder};
 
 use crate::hooks::rules::RuleError;
+use crate::batch::BatchError;
 use crate::store::StoreError;
 
 pub type Answer<T> = Result<Json<T>, Problem>;
@@ -57,6 +58,13 @@ impl From<RuleError> for Problem {
         match error {
             RuleError::Invalid(detail) => Self::invalid(detail),
             RuleError::Store(error) => error.into(),
+impl From<BatchError> for Problem {
+    fn from(error: BatchError) -> Self {
+        match error {
+            BatchError::Invalid(detail) => Self::invalid(detail),
+            BatchError::Conflict(detail) => Self::new(StatusCode::CONFLICT, detail),
+            BatchError::KeyReused(_) => Self::new(StatusCode::UNPROCESSABLE_ENTITY, error.to_string()),
+            BatchError::Store(error) => error.into(),
         }
     }
 }

@@ -3,6 +3,7 @@
 mod alarms;
 mod apply;
 mod deliveries;
+mod batch;
 mod demo;
 mod devices;
 mod doctor;
@@ -78,6 +79,7 @@ enum OverApi {
     Alarms(alarms::Alarms),
     #[command(subcommand)]
     Deliveries(deliveries::Deliveries),
+    Batch(batch::Batches),
 }
 
 struct Remote {
@@ -140,6 +142,7 @@ impl OverApi {
             Self::Apply(command) => command.run(remote).await,
             Self::Alarms(command) => command.run(remote).await,
             Self::Deliveries(command) => command.run(remote).await,
+            Self::Batch(command) => command.run(remote).await,
         }
     }
 }

@@ -6,6 +6,7 @@ use tokio::time::Instant;
 use super::Parts;
 use super::startup::Opened;
 use crate::api::{Server, Services, Streams};
+use crate::batch::{self, Batches};
 use crate::config::Settings;
 use crate::dispatch::{Dispatcher, Hook, Trimmer};
 use crate::expiry::{GatewayFollower, Subscriber, Sweep};
@@ -32,6 +33,8 @@ pub fn hooks(settings: &Settings) -> Vec<&'static str> {
     let mut hooks = vec![Northbound::NAME, GatewayFollower::NAME, AlarmHook::NAME];
     hooks.extend((settings.history.limit > 0).then_some(History::NAME));
     hooks
+pub fn hooks(_settings: &Settings) -> Vec<&'static str> {
+    vec![Northbound::NAME, GatewayFollower::NAME, batch::Replies::NAME]
 }
 
 struct Wiring<'a> {
@@ -75,9 +78,12 @@ pub fn start(
     let (outbox, carrier) = wiring.delivery(publisher.clone());
     let alarms = wiring.alarms();
 
+    let batches = wiring.batches(publisher.clone());
+
     let Wiring { store, ear, fleet, .. } = wiring;
     let streams = Streams::new(server.closing.clone(), metrics);
     Ok(Services { settings: settings.clone(), store, fleet, budget, feed, ear, streams, alarms, outbox, carrier })
+    Ok(Services { settings: settings.clone(), store, fleet, feed, ear, batches, streams })
 }
 
 impl Wiring<'_> {
@@ -163,6 +169,13 @@ impl Wiring<'_> {
     fn timer(&mut self, name: &str, timer: impl Timer) {
         let (store, ear, leases) = (self.store.clone(), self.ear.clone(), self.leases.clone());
         self.supervisor.spawn(Stage::Delivery, name, |task| timer::run(timer, store, ear, leases, task));
+    fn batches(&mut self, publisher: Publisher) -> Batches {
+        let Parts { metrics, router, .. } = self.parts;
+        let batches = Batches::new(self.store.clone(), self.fleet.clone(), router.clone(), metrics);
+        let sender = batch::Sender::new(&batches, publisher, self.leases.clone(), self.ear.clone(), metrics);
+        self.supervisor.spawn(Stage::Intake, "batch sender", |task| sender.run(task));
+        self.hook(batch::Replies::new(self.store.clone(), metrics));
+        batches
     }
 
     fn hook<H: Hook>(&mut self, hook: H) {

@@ -4,11 +4,13 @@
 //! other. A position advances only after the hook has succeeded: delivery is at least once.
 
 mod feeder;
+mod frontier;
 mod trimmer;
 
 use std::time::Duration;
 
 pub use feeder::Dispatcher;
+pub use frontier::Frontier;
 pub use trimmer::Trimmer;
 
 use crate::presence::Event;

@@ -23,9 +23,13 @@ struct Call {
     messages: Vec<Outgoing>,
     sent: usize,
     unanswered: usize,
-    refusal: Option<MqttError>,
-    done: oneshot::Sender<Result<(), MqttError>>,
+    stops_at_refusal: bool,
+    refusals: Refusals,
+    done: oneshot::Sender<Result<Refusals, MqttError>>,
 }
+
+/// The messages that were refused, by their place in the call.
+type Refusals = Vec<(usize, MqttError)>;
 
 /// Owns the connection behind a [`Publisher`].
 pub struct Outbox {
@@ -42,12 +46,24 @@ impl Publisher {
 
     /// Publishes in order at QoS 1. After an error, any of the messages may have been delivered.
     pub async fn publish(&self, messages: Vec<Outgoing>) -> Result<(), MqttError> {
+        self.call(messages, true).await?.pop().map_or(Ok(()), |(_, refusal)| Err(refusal))
+    }
+
+    /// For messages that do not depend on each other: one that is refused holds back no other.
+    pub async fn publish_each(&self, messages: Vec<Outgoing>) -> Result<Refusals, MqttError> {
+        self.call(messages, false).await
+    }
+
+    async fn call(&self, messages: Vec<Outgoing>, stops_at_refusal: bool) -> Result<Refusals, MqttError> {
         if messages.is_empty() {
-            return Ok(());
+            return Ok(Vec::new());
         }
         let (done, outcome) = oneshot::channel();
         let call = async {
-            self.0.send(Call { messages, sent: 0, unanswered: 0, refusal: None, done }).await.ok()?;
+            self.0
+                .send(Call { messages, sent: 0, unanswered: 0, stops_at_refusal, refusals: Vec::new(), done })
+                .await
+                .ok()?;
             outcome.await.ok()
         };
         match tokio::time::timeout(CALL_TIMEOUT, call).await {
@@ -121,11 +137,11 @@ impl Window {
                 match connection.publish(&message.topic, message.payload.clone(), Qos::AtLeastOnce) {
                     Ok(id) => {
                         self.in_flight.insert(id, (number, call.sent));
-                        call.sent += 1;
                         call.unanswered += 1;
                     }
-                    Err(refusal) => call.refusal = Some(refusal),
+                    Err(refusal) => call.refusals.push((call.sent, refusal)),
                 }
+                call.sent += 1;
             }
             match call.is_sending() {
                 true => self.turns.push_back(number),
@@ -139,7 +155,7 @@ impl Window {
         let Some(call) = self.calls.get_mut(&number) else { return };
         call.unanswered -= 1;
         if let Some(reason) = refusal {
-            call.refusal = Some(refused_publish(&call.messages[place].topic, reason));
+            call.refusals.push((place, refused_publish(&call.messages[place].topic, reason)));
         }
         self.finish_if_done(number);
     }
@@ -148,7 +164,7 @@ impl Window {
         if self.calls.get(&number).is_some_and(|call| call.unanswered == 0 && !call.is_sending())
             && let Some(call) = self.calls.remove(&number)
         {
-            call.done.send(call.refusal.map_or(Ok(()), Err)).ok();
+            call.done.send(Ok(call.refusals)).ok();
         }
     }
 }
@@ -156,6 +172,7 @@ impl Window {
 impl Call {
     /// A call that was refused or abandoned sends no more, so its retry cannot be overtaken.
     fn is_sending(&self) -> bool {
-        self.sent < self.messages.len() && self.refusal.is_none() && !self.done.is_closed()
+        let is_refused = self.stops_at_refusal && !self.refusals.is_empty();
+        self.sent < self.messages.len() && !is_refused && !self.done.is_closed()
     }
 }

@@ -1,5 +1,6 @@
 //! The vocabulary of presence: keys, signals, records and events. Plain types, no I/O.
 
+pub mod batch;
 mod event;
 mod key;
 mod product;

@@ -2,12 +2,14 @@
 
 pub mod logging;
 mod metrics;
+mod pace;
 mod retry;
 mod supervisor;
 mod task;
 pub mod tls;
 
 pub use metrics::{Labelled, Metrics};
+pub use pace::{Pace, check_rate};
 pub use prometheus_client::metrics::{counter::Counter, gauge::Gauge, histogram::Histogram};
 pub use retry::{Backoff, Retry};
 pub use supervisor::{Stage, Supervisor};

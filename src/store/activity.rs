@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::client::{BULK_CALLS, Lane};
 use super::script::{Script, script};
-use super::{Position, SLICE, Store, StoreError, StoreResult};
+use super::{SLICE, Store, StoreError, StoreResult};
 use crate::presence::{Key, Millis, Span};
 
 static ACTIVITY: Script = script!("activity", []);
@@ -61,11 +61,8 @@ impl Store {
 
     /// The time up to which a hook has handled the events of a device.
     pub async fn handled_until(&self, hook: &str, device: &str) -> StoreResult<Millis> {
-        let state = self.0.keys.of(self.partition_of(device)).state();
-        let position: Option<String> =
-            self.0.redis.command(Lane::Quick, "HGET", state, [format!("position:{hook}").into()]).await?;
-        let position: Option<Position> = position.map(|text| text.parse()).transpose()?;
-        Ok((position.unwrap_or_default().micros / 1000) as Millis)
+        let (position, _) = self.hook_progress(self.partition_of(device), hook).await?;
+        Ok((position.micros / 1000) as Millis)
     }
 
     async fn write_activity(&self, entries: Vec<(Key, Millis, String)>) -> StoreResult<()> {

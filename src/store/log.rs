@@ -119,6 +119,15 @@ impl Store {
         Ok(self.read_log(partition, LogCursor::After(Position::END)).await?.to)
     }
 
+    /// A hook's position in a partition, and the head of its log.
+    pub async fn hook_progress(&self, partition: Partition, hook: &str) -> StoreResult<(Position, Position)> {
+        let (state, fields) = (self.0.keys.of(partition).state(), [format!("position:{hook}").into(), "head".into()]);
+        let (position, head): (Option<String>, Option<String>) =
+            self.0.redis.command(Lane::Quick, "HMGET", state, fields).await?;
+        let parse = |text: Option<String>| text.map_or(Ok(Position::default()), |text| text.parse());
+        Ok((parse(position)?, parse(head)?))
+    }
+
     /// Records a hook's success. False if the partition has passed to another daemon.
     pub async fn advance(&self, partition: Partition, hook: &str, to: Position, us: &Identity) -> StoreResult<bool> {
         let arguments = vec![hook.into(), to.to_string().into(), us.token.as_str().into()];

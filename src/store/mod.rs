@@ -5,6 +5,7 @@
 
 mod activity;
 mod alarms;
+mod batches;
 mod client;
 mod codec;
 mod error;
@@ -42,6 +43,7 @@ use std::sync::atomic::AtomicU64;
 
 pub use activity::Activity;
 pub use alarms::{DueAlarms, Filing};
+pub use batches::{Admission, BATCH_LIFETIME, Idempotency, Move, Place, Target};
 pub use client::Redis;
 pub use error::{StoreError, StoreResult};
 pub use expirations::{Expirations, Expired};

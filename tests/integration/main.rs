@@ -4,6 +4,7 @@
 mod rig;
 
 mod access;
+mod batches;
 mod cli;
 mod cli_apply;
 mod cli_import;

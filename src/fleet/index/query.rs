@@ -10,7 +10,7 @@ use super::{Entry, Index};
 use crate::presence::{Key, Status};
 
 /// A device matches if it meets every part that is given.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, serde::Serialize)]
 pub struct Filter {
     pub status: Option<Status>,
     pub product: Option<Key>,

@@ -24,6 +24,7 @@ mod proxy;
 mod receiver;
 mod sentinel;
 mod sse;
+mod transcript;
 
 use std::time::Duration;
 

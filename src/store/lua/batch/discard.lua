@@ -1,0 +1,6 @@
+-- Deletes a batch that was not admitted.
+--
+-- KEYS    the batch
+-- Result  nothing
+
+redis.call('UNLINK', unpack(KEYS))

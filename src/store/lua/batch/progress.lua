@@ -1,0 +1,13 @@
+-- Reads a batch and its counts at one moment.
+--
+-- KEYS    the batch
+-- Result  nothing if there is none, or
+--         {now, command, created, expires, finished, cancelled, sent, {success, failed, offline, pending}}
+
+if not expires then
+  return nil
+end
+local command, created, finished, cancelled, sent =
+  unpack(redis.call('HMGET', STATE, 'command', 'created', 'finished', 'cancelled', 'sent'))
+local counts = redis.call('HMGET', STATS, 'SUCCESS', 'FAILED', 'OFFLINE', 'PENDING')
+return { now, command, created, expires, finished, cancelled and 1 or 0, sent, counts }

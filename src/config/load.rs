@@ -10,7 +10,7 @@ use serde::de::value::{SeqAccessDeserializer, StrDeserializer};
 use serde::de::{self, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
-use super::Settings;
+use super::{Settings, syntax};
 
 /// These tell the command line where the daemon is, and are no settings of the daemon.
 const CLIENT_VARIABLES: [&str; 6] = [
@@ -31,11 +31,13 @@ pub fn load(file: Option<&Path>) -> anyhow::Result<Settings> {
 }
 
 pub(super) fn parse(text: &str, variables: impl Iterator<Item = (String, String)>) -> anyhow::Result<Settings> {
+    // The errors of `config` would quote the line at fault.
+    syntax::table(text)?;
     let variables = variables.filter(|(name, _)| !CLIENT_VARIABLES.contains(&name.as_str())).collect();
     let environment =
         Environment::with_prefix("PRESENCED").prefix_separator("_").separator("__").source(Some(variables));
     let merged = Config::builder().add_source(File::from_str(text, FileFormat::Toml)).add_source(environment);
-    let merged = merged.build().map_err(without_source_line)?;
+    let merged = merged.build()?;
     let mut settings: Settings = serde_path_to_error::deserialize(merged).map_err(|error| {
         let setting = error.path().to_string();
         anyhow!("{setting}: {}", cause(error.into_inner()))
@@ -52,13 +54,6 @@ pub(super) fn parse(text: &str, variables: impl Iterator<Item = (String, String)
     settings.alarms.check()?;
     settings.delivery.check()?;
     Ok(settings)
-}
-
-/// A TOML error quotes the line at fault, which may hold a password.
-fn without_source_line(error: ConfigError) -> anyhow::Error {
-    let text = error.to_string();
-    let is_quote = |line: &&str| line.trim_start_matches(|c: char| c.is_ascii_digit() || c == ' ').starts_with('|');
-    anyhow!(text.lines().filter(|line| !is_quote(line)).collect::<Vec<_>>().join(": "))
 }
 
 fn cause(error: ConfigError) -> String {

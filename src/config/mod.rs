@@ -8,6 +8,7 @@ mod ingest;
 mod load;
 mod secret;
 mod servers;
+pub mod syntax;
 mod tuning;
 
 use serde::Deserialize;

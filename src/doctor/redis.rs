@@ -11,7 +11,7 @@ use crate::presence;
 use crate::store::{ServerFacts, Store, StoreError, StoreResult};
 
 const EVENT_LIMIT: Duration = Duration::from_secs(3);
-const KEY_PATTERNS: &str = "~presenced:* ~deviceStatus:* ~deviceCacheData:* ~batch:* ~device:status:*";
+const LEAST_RIGHTS: &str = include_str!("../../deploy/redis-acl.conf");
 
 /// Also gives the store, if Redis can be read.
 pub async fn examine(parts: &Parts, name: &str) -> (Vec<Finding>, Option<Store>) {
@@ -69,7 +69,9 @@ fn trouble(parts: &Parts, check: &'static str, error: &StoreError) -> Finding {
             "set redis.password_file to Redis's password, and name any user in redis.url".into()
         }
         _ if says(&["NOPERM", "can't run this command", "can't access"]) => {
-            format!("ACL SETUSER {} {KEY_PATTERNS} +@all -@dangerous +info", user(parts))
+            let grants = LEAST_RIGHTS.lines().filter(|line| line.starts_with("user ")).flat_map(str::split_whitespace);
+            let grants: Vec<_> = grants.filter(|rule| rule.starts_with(['&', '~', '+'])).collect();
+            format!("ACL SETUSER {} {}", user(parts), grants.join(" "))
         }
         _ if says(&["is a replica"]) => {
             "point redis.url at the primary, or at its sentinels with redis-sentinel://".into()

@@ -53,6 +53,10 @@ impl Sheet {
                 },
             }
         }
+        if let Some(last) = rows.last().filter(|row| row.looks_like_a_footer()) {
+            let key = last.device.as_str();
+            faults.add(last.number, format!("{key:?} looks like a footer; remove the row, or give it a productKey"));
+        }
         faults.none()?;
         ensure!(!rows.is_empty(), "there are no devices below the header in row {}", header.row);
         Ok(Self { rows, ignored: header.ignored })

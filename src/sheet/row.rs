@@ -9,6 +9,9 @@ use super::{text, values};
 use crate::client::Entry;
 use crate::presence::{Details, Key, Timeout};
 
+/// What stands in the first column of a last row that is no device.
+const FOOTERS: [&str; 8] = ["total", "totals", "grand total", "sum", "summe", "合计", "总计", "```"];
+
 pub struct Row {
     pub number: usize,
     pub device: Key,
@@ -54,6 +57,11 @@ impl Row {
             gateway,
         };
         Ok(Self { number: line.number, device, says })
+    }
+
+    /// With a product of its own, a device may have any name.
+    pub fn looks_like_a_footer(&self) -> bool {
+        self.says.product.is_none() && FOOTERS.contains(&self.device.to_lowercase().trim_end_matches(':'))
     }
 
     pub fn over(self, before: Option<&Entry>, product: Option<&Key>) -> Result<Entry, String> {

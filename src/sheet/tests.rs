@@ -27,6 +27,14 @@ fn every_way_of_saving_gives_the_same_devices() {
 }
 
 #[test]
+fn a_timeout_may_have_wide_digits_or_spaces_between_thousands() {
+    for cell in ["3\u{a0}600", "3\u{202f}600", "3 600", "３６００", "１ｈ", "59m 60s"] {
+        assert_eq!(read(&format!("key,product,timeout\na,p,{cell}")).unwrap()[0]["timeout"], 3600, "{cell}");
+    }
+    assert!(read("key,product,timeout\na,p,36 00").is_err());
+}
+
+#[test]
 fn rows_are_numbered_as_a_spreadsheet_shows_them() {
     for end in ["\n", "\r\n", "\r"] {
         let text =
@@ -42,6 +50,7 @@ fn a_fault_names_its_cause() {
         ("8.693E+14,p", "scientific notation"),
         ("\"8,693E+14\",p", "scientific notation"),
         (",p", "deviceKey is empty"),
+        ("Total,,,4590", "looks like a footer"),
         ("a", "has no productKey"),
         ("a,p,,3.600", "write 3600 or 3.600s"),
         ("a,p,,0", "1s to 400d"),

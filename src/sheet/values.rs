@@ -27,7 +27,7 @@ fn is_scientific(cell: &str) -> bool {
 }
 
 pub fn timeout(cell: &str) -> Result<Option<Timeout>, String> {
-    let text = text::unmark(cell);
+    let text = &plain_digits(text::unmark(cell));
     let is_digits = |part: &str| part.bytes().all(|byte| byte.is_ascii_digit());
     match text.split_once(['.', ',']) {
         _ if text.is_empty() => Ok(None),
@@ -35,6 +35,18 @@ pub fn timeout(cell: &str) -> Result<Option<Timeout>, String> {
             Err(format!("this may be thousands or a fraction; write {whole}{part} or {whole}.{part}s"))
         }
         _ => text.parse::<Span>()?.try_into().map(Some),
+    }
+}
+
+/// Chinese and Japanese keyboards type wide digits, and French spreadsheets put a space between thousands.
+fn plain_digits(text: &str) -> String {
+    let narrow = |c| if matches!(c, '！'..='～') { char::from((c as u32 - 0xfee0) as u8) } else { c };
+    let text: String = text.chars().map(narrow).collect();
+    let groups: Vec<_> = text.split_whitespace().collect();
+    let is_thousands = |group: &&str| group.len() == 3 && group.bytes().all(|byte| byte.is_ascii_digit());
+    match groups.split_first() {
+        Some((first, rest)) if first.parse::<u16>().is_ok() && rest.iter().all(is_thousands) => groups.concat(),
+        _ => text,
     }
 }
 

@@ -16,18 +16,28 @@ impl Store {
     ) -> StoreResult<()> {
         let mut cursor = "0".to_owned();
         loop {
-            let arguments = [cursor.into(), "COUNT".into(), FIELDS_PER_CALL.into()];
-            let (next, found): (String, Value) =
-                self.0.redis.command(Lane::Bulk, "HSCAN", hash.clone(), arguments).await?;
-            // Read from the end, since fred may have put an item in front: see `script.rs`.
-            for pair in found.into_array().rchunks_exact(2) {
-                visit(&pair[0].as_str().unwrap_or_default(), &pair[1].as_str().unwrap_or_default())?;
-            }
-            if next == "0" {
+            cursor = self.scan_step(hash.clone(), cursor, FIELDS_PER_CALL, &mut visit).await?;
+            if cursor == "0" {
                 return Ok(());
             }
-            cursor = next;
         }
+    }
+
+    /// Visits about `count` fields, and gives the next cursor.
+    pub(super) async fn scan_step(
+        &self,
+        hash: Key,
+        cursor: String,
+        count: i64,
+        mut visit: impl FnMut(&str, &str) -> StoreResult<()>,
+    ) -> StoreResult<String> {
+        let arguments = [cursor.into(), "COUNT".into(), count.into()];
+        let (next, found): (String, Value) = self.0.redis.command(Lane::Bulk, "HSCAN", hash, arguments).await?;
+        // Read from the end, since fred may have put an item in front: see `script.rs`.
+        for pair in found.into_array().rchunks_exact(2) {
+            visit(&pair[0].as_str().unwrap_or_default(), &pair[1].as_str().unwrap_or_default())?;
+        }
+        Ok(next)
     }
 
     pub(super) async fn scan_all(&self, hash: Key) -> StoreResult<Vec<(String, String)>> {

@@ -24,6 +24,7 @@ mod ingest;
 mod lifecycle;
 mod local_mode;
 mod mirror;
+mod monitoring;
 mod outages;
 mod presets;
 mod queries;

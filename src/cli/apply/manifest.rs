@@ -1,8 +1,9 @@
 //! Reads the file of `presenced apply`. Its errors quote no value, since any may be a secret.
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, bail};
 use serde_json::{Map, Value};
 
+use crate::config::syntax;
 use crate::presence::Key;
 
 /// The sections of the file, in the order that they are applied. Each is also a route, and all but the
@@ -45,12 +46,8 @@ impl Item {
 
 /// Products come first, then each kind of rule, by name.
 pub fn read(text: &str) -> anyhow::Result<Vec<Item>> {
-    let sections: toml::Table = text.parse().map_err(|error: toml::de::Error| {
-        let before = &text.as_bytes()[..error.span().unwrap_or_default().start];
-        anyhow!("line {}: {}", memchr::memchr_iter(b'\n', before).count() + 1, error.message())
-    })?;
     let mut items = Vec::new();
-    for (section, named) in sections {
+    for (section, named) in syntax::table(text)? {
         let kind = Kind::of_section(&section)?;
         let form = || format!("write each of the {0} under a heading such as [{0}.my-name]", kind.section());
         let toml::Value::Table(named) = named else { bail!(form()) };

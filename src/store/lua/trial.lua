@@ -9,7 +9,6 @@ redis.call('SET', KEYS[1], '', 'PX', 1000)
 for _, command in ipairs({
   { 'HSET', KEYS[1], 'field', '' },
   { 'ZADD', KEYS[1], 0, '' },
-  { 'LPUSH', KEYS[1], '' },
   { 'XADD', KEYS[1], '*', 'field', '' },
 }) do
   redis.call('DEL', KEYS[1])

@@ -65,8 +65,9 @@ fn following_its_lines_turns_a_user_with_no_rights_into_one_that_the_daemon_runs
     let url = format!("redis://ours:{SECRET}@{}/0", rig.redis.port.address());
     let launch = rig.daemon().set("REDIS__URL", url).timeout("1s");
     follow(&rig.redis, &Report::on(&launch).finds("redis", "failure", "ACL SETUSER ours"));
-    let fix = Report::on(&launch).finds("expiry events", "failure", "ACL SETUSER ours");
-    follow(&rig.redis, &fix[1..]);
+    assert_eq!(Report::on(&launch).code, 0);
+    rig.redis.call::<()>(&["ACL", "SETUSER", "ours", "resetchannels"]);
+    follow(&rig.redis, &Report::on(&launch).finds("expiry events", "failure", "ACL SETUSER ours"));
     assert_eq!(Report::on(&launch).code, 0);
 
     let daemon = launch.start();

@@ -31,11 +31,15 @@ impl Store {
     pub async fn write_product(&self, key: &Key, product: Option<&Product>) -> StoreResult<bool> {
         let json = product.map(|product| serde_json::json!(product).to_string()).unwrap_or_default();
         let arguments = vec![key.as_str().into(), json.into(), MAX_PRODUCTS.into()];
+        let interruptions = self.interruptions();
         let (revision, existed): (Option<i64>, bool) =
             self.eval(Lane::Quick, &PRODUCT, vec![keys::PRODUCTS, keys::PRODUCT_REVISIONS], arguments).await?;
         let revision =
             revision.ok_or_else(|| StoreError::Limit(format!("there can be at most {MAX_PRODUCTS} products")))?;
+        // In a cluster, one failover could otherwise keep the product and lose a copy, or the reverse.
+        self.secure_beside(vec![keys::FLEET], interruptions).await?;
         self.spread(&[rules(key, revision.into(), product)]).await?;
+        self.secure(&self.partitions().collect::<Vec<_>>(), interruptions).await?;
         Ok(existed)
     }
 

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::time::Duration;
 
+use fred::prelude::Key;
 use futures::future::try_join_all;
 use tokio::time::Instant;
 
@@ -64,9 +65,14 @@ impl Store {
     /// Returns once what has been read from `partitions` is as safe as it can be made. It fails if
     /// [`Store::interruptions`] is no longer what it was before the read, as that may have been lost.
     pub async fn secure(&self, partitions: &[Partition], interruptions: u64) -> StoreResult<()> {
+        let states = partitions.iter().map(|&partition| self.0.keys.of(partition).state());
+        self.secure_beside(states.collect(), interruptions).await
+    }
+
+    /// [`Store::secure`], for the primaries that have these hashes of state.
+    pub(super) async fn secure_beside(&self, states: Vec<Key>, interruptions: u64) -> StoreResult<()> {
         let mut primaries = BTreeMap::new();
-        for &partition in partitions {
-            let key = self.0.keys.of(partition).state();
+        for key in states {
             let primary = self.0.redis.primary(&key)?;
             primaries.insert(primary.server.clone(), (primary, key));
         }
@@ -80,6 +86,8 @@ impl Store {
             StoreResult::Ok(())
         });
         try_join_all(waits.collect::<Vec<_>>()).await?;
-        is_unbroken().then_some(()).ok_or_else(|| StoreError::Unreachable("it was interrupted during a read".into()))
+        is_unbroken()
+            .then_some(())
+            .ok_or_else(|| StoreError::Unreachable("it was interrupted, and may have lost writes".into()))
     }
 }

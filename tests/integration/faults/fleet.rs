@@ -17,6 +17,12 @@ use crate::rig::{Mqtt, North, PRODUCT, fleet, reports};
 const PERIOD: Duration = Duration::from_millis(250);
 /// One device in this many never dies.
 const STEADY: usize = 3;
+/// A birth or a will that a broker has lost would be no fault of the daemon's, so it is sent again.
+const RESEND: Duration = Duration::from_secs(5);
+/// The chance in each round that a connected device loses its connection and is back at once.
+const BLIP: f64 = 0.05;
+/// How the keys start of the devices that send births and wills, and never report.
+pub const CONNECTED: &str = "connected";
 
 /// For each device in turn: a time before its first report, a time before its last, and so on.
 pub type Truth = BTreeMap<String, Vec<SystemTime>>;
@@ -35,22 +41,45 @@ struct Device {
     mortal: bool,
     changes: usize,
     next_change: Option<Instant>,
+    /// How many changes it had been through when it last sent a birth or a will, and when that was.
+    told: (usize, Instant),
+}
+
+impl Device {
+    fn is_alive(&self) -> bool {
+        self.changes % 2 == 1
+    }
+
+    fn messages(&mut self, is_announced: bool, random: &mut StdRng) -> Vec<(String, &'static str)> {
+        if !self.key.starts_with(CONNECTED) {
+            return if self.is_alive() { reports(PRODUCT, &[&self.key]) } else { Vec::new() };
+        }
+        let mut states = Vec::new();
+        if !is_announced && (self.told.0 != self.changes || self.told.1.elapsed() > RESEND) {
+            self.told = (self.changes, Instant::now());
+            states.push(if self.is_alive() { "Online" } else { "Offline" });
+        } else if self.is_alive() && random.random_bool(BLIP) {
+            states.extend(["Offline", "Online"]);
+        }
+        states.into_iter().map(|state| (format!("tele/{}/LWT", self.key), state)).collect()
+    }
 }
 
 impl Fleet {
-    /// Half of the devices report at QoS 0, and half at QoS 1.
+    /// A third of the devices report at QoS 0, a third at QoS 1, and a third send births and wills.
     pub fn start(site: &Site, size: usize, seed: u64) -> Self {
         let shared = Arc::new(Shared::default());
-        for qos in [0, 1] {
+        for (kind, (name, qos)) in (0..).zip([("qos0", 0), ("qos1", 1), (CONNECTED, 1)]) {
             let device = |(key, index)| Device {
                 key,
                 mortal: index % STEADY != 0,
                 changes: 0,
                 next_change: Some(Instant::now()),
+                told: (0, Instant::now()),
             };
-            let devices = fleet(&format!("qos{qos}"), size / 2).into_iter().zip(0..).map(device).collect();
+            let devices = fleet(name, size / 3).into_iter().zip(0..).map(device).collect();
             let (shared, north, mqtt) = (shared.clone(), site.north.clone(), Mqtt::to(&site.broker.port).connect());
-            let random = StdRng::seed_from_u64(seed + u64::from(qos));
+            let random = StdRng::seed_from_u64(seed + kind);
             std::thread::spawn(move || shared.live(devices, &mqtt, qos, &north, random));
         }
         Self(shared)
@@ -78,18 +107,18 @@ impl Shared {
         while !self.ended.load(Ordering::SeqCst) {
             let (round, now) = (SystemTime::now(), Instant::now());
             let announced: BTreeMap<_, _> = north.all().into_iter().map(|event| (event.device, event.seq)).collect();
+            let is_announced = |device: &Device| announced.get(&device.key) == Some(&(device.changes as u64));
             for device in devices.iter_mut().filter(|_| !self.frozen.load(Ordering::SeqCst)) {
-                let is_alive = device.changes % 2 == 1;
+                let is_alive = device.is_alive();
                 if device.next_change.take_if(|time| *time <= now).is_some() {
                     let mut truth = self.truth.lock().unwrap();
                     truth.entry(device.key.clone()).or_default().push(if is_alive { last_round } else { round });
                     device.changes += 1;
-                } else if device.mortal && announced.get(&device.key) == Some(&(device.changes as u64)) {
+                } else if device.mortal && is_announced(device) {
                     device.next_change.get_or_insert(now + Duration::from_secs_f64(random.random_range(0.0..12.0)));
                 }
             }
-            let living: Vec<_> = devices.iter().filter(|device| device.changes % 2 == 1).map(|one| &one.key).collect();
-            mqtt.burst(qos, reports(PRODUCT, &living));
+            mqtt.burst(qos, devices.iter_mut().flat_map(|device| device.messages(is_announced(device), &mut random)));
             last_round = round;
             std::thread::sleep(PERIOD);
         }

@@ -49,7 +49,7 @@ fn setting(name: &str, default: u64) -> u64 {
 fn run(mut site: Site, seed: u64) {
     let (seed, seconds) = (setting("FAULT_SEED", seed), setting("FAULT_SECONDS", 20));
     let mut random = StdRng::seed_from_u64(seed);
-    let fleet = Fleet::start(&site, setting("FAULT_DEVICES", 100) as usize, seed);
+    let fleet = Fleet::start(&site, setting("FAULT_DEVICES", 150) as usize, seed);
     let (started, mut deck, mut dealt) = (Instant::now(), Vec::new(), BTreeMap::new());
     while started.elapsed().as_secs() < seconds {
         sleep(Duration::from_secs_f64(random.random_range(0.0..LONGEST_CALM)));

@@ -67,6 +67,7 @@ impl Site {
         let links: Vec<_> = (0..daemons).map(|_| Proxy::to(&broker.port)).collect();
         let daemon = |(index, link): (usize, &Proxy)| {
             let launch = Daemon::at(&servers.url(), &link.url("mqtt")).set("INSTANCE", format!("daemon-{index}"));
+            let launch = launch.set("INGEST__PRESETS", "sagoo,tasmota");
             // Flapping would take numbers out of `seq` for events that are not announced.
             launch.set("PRESENCE__FLAP_COUNT", 0).timeout(&TIMEOUT.as_secs().to_string()).start()
         };

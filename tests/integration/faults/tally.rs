@@ -5,7 +5,7 @@ use std::fmt;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use super::TIMEOUT;
-use super::fleet::Truth;
+use super::fleet::{CONNECTED, Truth};
 use crate::rig::{Event, Message};
 
 #[derive(Debug, Default)]
@@ -74,7 +74,8 @@ impl Tally {
 }
 
 fn is_true(event: &Event, changes: &[SystemTime]) -> bool {
-    let (state, wait) = if event.seq % 2 == 1 { ("online", Duration::ZERO) } else { ("offline", TIMEOUT) };
+    let silence = if event.device.starts_with(CONNECTED) { Duration::from_secs(1) } else { TIMEOUT };
+    let (state, wait) = if event.seq % 2 == 1 { ("online", Duration::ZERO) } else { ("offline", silence) };
     // The timestamp is rounded down.
     let written = UNIX_EPOCH + Duration::from_millis(event.message.json()["data"]["timestamp"].as_u64().unwrap() + 1);
     event.state == state && changes.get(event.seq as usize - 1).is_some_and(|&change| change + wait <= written)

@@ -14,6 +14,7 @@ use super::page::{Page, Paging};
 use super::problem::{Answer, Problem};
 use crate::hooks::alarm::AlarmRule;
 use crate::hooks::delivery::{DeliveryView, Source};
+use crate::hooks::scene::Scene;
 use crate::store::DeliveryState;
 
 pub fn routes() -> OpenApiRouter<App> {
@@ -88,10 +89,10 @@ async fn discard_parked(State(app): State<App>) -> Answer<Discarded> {
 }
 
 async fn replay(app: &App, ids: &[String]) -> Answer<Replayed> {
-    let rules = app.alarms.rules.current().await?;
+    let (rules, scenes) = tokio::try_join!(app.alarms.rules.current(), app.scenes.rules.current())?;
     let webhooks = |source: &Source| match source {
         Source::Rule(name) => rules.get(name).map(AlarmRule::webhooks).unwrap_or_default(),
-        Source::Scene(_) => Vec::new(),
+        Source::Scene(name) => scenes.get(name).map(Scene::webhooks).unwrap_or_default(),
     };
     Ok(Json(Replayed { replayed: app.outbox.replay(ids, webhooks).await? }))
 }

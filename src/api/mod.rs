@@ -17,6 +17,7 @@ mod problem;
 mod products;
 mod registry;
 mod rules;
+mod scenes;
 mod server;
 mod silences;
 mod statuses;
@@ -41,6 +42,7 @@ use crate::hearing::Ear;
 use crate::hooks::history::Budget;
 use crate::hooks::alarm::Alarms;
 use crate::hooks::delivery::{Carrier, Outbox};
+use crate::hooks::scene::Scenes;
 use crate::store::Store;
 
 /// What handlers may use. It exists once Redis has been opened.
@@ -54,6 +56,7 @@ pub struct Services {
     pub batches: Batches,
     pub streams: Streams,
     pub alarms: Alarms,
+    pub scenes: Scenes,
     pub outbox: Outbox,
     pub carrier: Carrier,
 }
@@ -84,6 +87,7 @@ fn routes() -> OpenApiRouter<App> {
         .merge(uptime::routes())
         .merge(products::routes())
         .merge(registry::routes())
+        .merge(scenes::routes())
         .merge(statuses::routes());
     OpenApiRouter::with_openapi(Description::openapi()).nest("/api/v1", v1).merge(batches::alias())
 }

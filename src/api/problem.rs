@@ -58,6 +58,10 @@ impl From<RuleError> for Problem {
         match error {
             RuleError::Invalid(detail) => Self::invalid(detail),
             RuleError::Store(error) => error.into(),
+        }
+    }
+}
+
 impl From<BatchError> for Problem {
     fn from(error: BatchError) -> Self {
         match error {

@@ -79,6 +79,7 @@ enum OverApi {
     Alarms(alarms::Alarms),
     #[command(subcommand)]
     Deliveries(deliveries::Deliveries),
+    #[command(subcommand)]
     Batch(batch::Batches),
 }
 

@@ -17,6 +17,7 @@ use crate::hooks::history::{Budget, History, PayloadWriter, Sampler};
 use crate::hooks::mirror::{Mirror, MirrorIndexes, MirrorShards, Part};
 use crate::hooks::alarm::{AlarmHook, AlarmTimer, Alarms};
 use crate::hooks::delivery::{Carrier, Outbox, Sender};
+use crate::hooks::scene::{SceneHook, SceneTimer, Scenes};
 use crate::hooks::timer::{self, Timer};
 use crate::ingest::{Committer, Listener, Queue, Reader};
 use crate::leases::Leases;
@@ -30,11 +31,9 @@ const WAITING_PAYLOAD_BATCHES: usize = 64;
 
 /// The hooks that the log is kept for. Each is started by [`Wiring::hook`].
 pub fn hooks(settings: &Settings) -> Vec<&'static str> {
-    let mut hooks = vec![Northbound::NAME, GatewayFollower::NAME, AlarmHook::NAME];
+    let mut hooks = vec![Northbound::NAME, GatewayFollower::NAME, AlarmHook::NAME, SceneHook::NAME, batch::Replies::NAME];
     hooks.extend((settings.history.limit > 0).then_some(History::NAME));
     hooks
-pub fn hooks(_settings: &Settings) -> Vec<&'static str> {
-    vec![Northbound::NAME, GatewayFollower::NAME, batch::Replies::NAME]
 }
 
 struct Wiring<'a> {
@@ -77,13 +76,12 @@ pub fn start(
     wiring.hook(Northbound::new(publisher.clone(), metrics));
     let (outbox, carrier) = wiring.delivery(publisher.clone());
     let alarms = wiring.alarms();
-
+    let scenes = wiring.scenes(alarms.clone());
     let batches = wiring.batches(publisher.clone());
 
     let Wiring { store, ear, fleet, .. } = wiring;
     let streams = Streams::new(server.closing.clone(), metrics);
-    Ok(Services { settings: settings.clone(), store, fleet, budget, feed, ear, streams, alarms, outbox, carrier })
-    Ok(Services { settings: settings.clone(), store, fleet, feed, ear, batches, streams })
+    Ok(Services { settings: settings.clone(), store, fleet, budget, feed, ear, streams, batches, alarms, scenes, outbox, carrier })
 }
 
 impl Wiring<'_> {
@@ -166,9 +164,19 @@ impl Wiring<'_> {
         alarms
     }
 
+    fn scenes(&mut self, alarms: Alarms) -> Scenes {
+        let Parts { metrics, router, .. } = self.parts;
+        let scenes = Scenes::new(self.store.clone(), self.fleet.clone(), router.clone(), alarms, metrics);
+        self.hook(SceneHook(scenes.clone()));
+        self.timer("scene timer", SceneTimer { scenes: scenes.clone(), ear: self.ear.clone() });
+        scenes
+    }
+
     fn timer(&mut self, name: &str, timer: impl Timer) {
         let (store, ear, leases) = (self.store.clone(), self.ear.clone(), self.leases.clone());
         self.supervisor.spawn(Stage::Delivery, name, |task| timer::run(timer, store, ear, leases, task));
+    }
+
     fn batches(&mut self, publisher: Publisher) -> Batches {
         let Parts { metrics, router, .. } = self.parts;
         let batches = Batches::new(self.store.clone(), self.fleet.clone(), router.clone(), metrics);

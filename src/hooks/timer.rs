@@ -47,9 +47,9 @@ pub async fn rest(store: &Store, bell: Bell, ear: &Ear, pause: Duration) {
 }
 
 /// When to look again, if what devices said up to `time` may not have been heard yet. Until then
-/// nobody knows that a device has not come back.
-pub fn unheard(ear: &Ear, time: Millis, now: Millis) -> Option<Millis> {
-    let watermark = ear.horizon().watermark;
+/// nobody knows that a device has not come back. Read the `watermark` before the device, so that what it
+/// vouches for shows in the device's record.
+pub fn unheard(ear: &Ear, watermark: Millis, time: Millis, now: Millis) -> Option<Millis> {
     (watermark < time).then(|| {
         ear.want_probe();
         now + ((now - watermark) / 4).clamp(100, 5000)

@@ -51,7 +51,7 @@ pub struct Claims {
 
 /// What an owner says of its last attempt.
 #[derive(Default)]
-pub struct Report {
+pub struct TurnReport {
     /// Ids, each with why it is parked if it was not delivered.
     pub finished: Vec<(String, Option<String>)>,
     /// Replaces the endpoint's trouble; blank for none.
@@ -96,7 +96,7 @@ impl Store {
     }
 
     /// Takes a report, and gives up to `count` deliveries from the front of the queue.
-    pub async fn turn(&self, claim: &Claim, report: Report, count: usize) -> StoreResult<Turn> {
+    pub async fn turn(&self, claim: &Claim, report: TurnReport, count: usize) -> StoreResult<Turn> {
         let mut arguments = vec![
             (&claim.endpoint).into(),
             (&claim.token).into(),

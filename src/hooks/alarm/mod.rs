@@ -21,7 +21,9 @@ use std::sync::Arc;
 
 pub use desk::{AlarmState, AlarmView, Trial};
 pub use hook::AlarmHook;
-pub use rule::AlarmRule;
+pub use ledger::Ledger;
+pub use record::Alarm;
+pub use rule::{AlarmRule, Cause};
 pub use silence::Silence;
 pub use timer::AlarmTimer;
 

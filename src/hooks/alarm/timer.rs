@@ -35,6 +35,7 @@ struct Slice<'a> {
     presences: BTreeMap<Key, Option<Presence>>,
     drafts: Drafts,
     ear: &'a Ear,
+    watermark: Millis,
 }
 
 impl Timer for AlarmTimer {
@@ -125,7 +126,7 @@ impl<'a> Slice<'a> {
         mut drafts: Drafts,
         ear: &'a Ear,
     ) -> StoreResult<Self> {
-        let store = &ledger.clerk.alarms.store;
+        let (store, watermark) = (&ledger.clerk.alarms.store, ear.horizon().watermark);
         let (mut gateways, mut pending, mut covering, mut told) =
             (BTreeSet::new(), Vec::new(), Vec::new(), BTreeSet::new());
         for (device, place) in places {
@@ -144,7 +145,7 @@ impl<'a> Slice<'a> {
         drafts.covered = covering.into_iter().zip(counts).collect();
         drafts.fates = told.into_iter().zip(deliveries.iter().map(|delivery| delivery.state)).collect();
         let gateways = Gateways::read(&mut ledger, gateways).await?;
-        Ok(Self { ledger, gateways, presences: pending.into_iter().zip(presences).collect(), drafts, ear })
+        Ok(Self { ledger, gateways, presences: pending.into_iter().zip(presences).collect(), drafts, ear, watermark })
     }
 
     /// Takes one due alarm a step further, after which it is due later or never.
@@ -161,7 +162,7 @@ impl<'a> Slice<'a> {
             let Some(presence) = &self.presences[device] else { return clerk.end(alarm, Resolution::Deleted) };
             if let Some(resolution) = alarm.resolution(&presence.record) {
                 return clerk.end(alarm, resolution);
-            } else if let Some(later) = postponement(alarm, rule, presence, self.ear, now) {
+            } else if let Some(later) = postponement(alarm, rule, presence, self.ear, self.watermark, now) {
                 return alarm.course.due = Some(later);
             }
         }
@@ -188,11 +189,11 @@ impl<'a> Slice<'a> {
 }
 
 /// When to look again at a pending alarm that must not be raised yet.
-fn postponement(alarm: &mut Alarm, rule: &AlarmRule, presence: &Presence, ear: &Ear, now: Millis) -> Option<Millis> {
+fn postponement(alarm: &mut Alarm, rule: &AlarmRule, presence: &Presence, ear: &Ear, watermark: Millis, now: Millis) -> Option<Millis> {
     if alarm.course.cover.take().is_some() {
         alarm.course.grace = Some(now + presence.timeout.min(LONGEST_GRACE).millis());
         return alarm.course.grace;
     }
     let ripe_at = alarm.ripe_at(rule);
-    if ripe_at > alarm.since { unheard(ear, ripe_at, now) } else { None }
+    if ripe_at > alarm.since { unheard(ear, watermark, ripe_at, now) } else { None }
 }

@@ -12,7 +12,7 @@ use super::{Carrier, Delivery};
 use crate::config::DeliverySettings;
 use crate::presence::{Millis, Span};
 use crate::runtime::{Backoff, Counter, Labelled};
-use crate::store::{Claim, DeliveryState, Report, Store, StoreResult, Turn};
+use crate::store::{Claim, DeliveryState, TurnReport, Store, StoreResult, Turn};
 
 /// The broker keeps messages in order, so many can be under way. Webhooks go one at a time.
 const PUBLISHED_AT_ONCE: usize = 200;
@@ -42,7 +42,7 @@ impl Worker {
     /// Ends when the queue is empty, the endpoint must be left alone for a while, or the claim is lost.
     pub async fn drain(self, claim: Claim) -> StoreResult<()> {
         let count = if claim.endpoint == BROKER { PUBLISHED_AT_ONCE } else { 1 };
-        let mut report = Report::default();
+        let mut report = TurnReport::default();
         loop {
             if self.stop.is_cancelled() {
                 report.pause.get_or_insert_default();
@@ -55,8 +55,8 @@ impl Worker {
         }
     }
 
-    async fn attempt(&self, claim: &Claim, turn: &Turn) -> StoreResult<Report> {
-        let (mut report, mut deliveries) = (Report::default(), Vec::new());
+    async fn attempt(&self, claim: &Claim, turn: &Turn) -> StoreResult<TurnReport> {
+        let (mut report, mut deliveries) = (TurnReport::default(), Vec::new());
         for json in &turn.deliveries {
             let delivery = super::outbox::decode(json)?;
             let earlier = self.store.deliveries(&delivery.after).await?;
@@ -89,8 +89,8 @@ impl Worker {
         turn: &Turn,
         delivery: &Delivery,
         failure: Failure,
-        mut report: Report,
-    ) -> StoreResult<Report> {
+        mut report: TurnReport,
+    ) -> StoreResult<TurnReport> {
         let (now, park_after) = (turn.now, self.settings.park_after);
         let earlier = serde_json::from_str::<Trouble>(report.trouble.as_ref().unwrap_or(&turn.trouble)).ok();
         let is_refusal = matches!(failure, Failure::Refused(_));

@@ -31,8 +31,7 @@ impl Timer for SceneTimer {
             return Ok(waiting.next_in);
         }
         fleet.loaded().await?;
-        // Read before the devices are, so that whatever it says has been heard shows in them.
-        let horizon = self.ear.horizon();
+        let watermark = self.ear.horizon().watermark;
         let devices: Vec<_> = waiting.devices.iter().map(|(device, _)| device.clone()).collect();
         let (presences, mut stage) = tokio::try_join!(store.inspect(&devices), Stage::new(&self.scenes, waiting))?;
         // A scene may have been written, and a run of it stored, since the first look.
@@ -46,8 +45,7 @@ impl Timer for SceneTimer {
                     stage.cancel(run, "the scene was given other actions");
                 } else if run.is_overtaken_by(&presence.record) {
                     stage.cancel(run, CHANGED);
-                } else if let Some(later) = guarded_until.and_then(|until| unheard(horizon, until, now)) {
-                    self.ear.want_probe();
+                } else if let Some(later) = guarded_until.and_then(|until| unheard(&self.ear, watermark, until, now)) {
                     stage.postpone(run, later);
                 } else {
                     stage.play(run, scene);

@@ -101,7 +101,7 @@ interface Delivery {
   id: string;
   state: "parked" | "waiting";
   type: string;
-  source: { rule?: string; scene?: string };
+  source: { rule?: string; scene?: string; campaign?: string };
   target: string;
   createdAt: number;
   error: string | null;

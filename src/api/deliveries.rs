@@ -93,6 +93,7 @@ async fn replay(app: &App, ids: &[String]) -> Answer<Replayed> {
     let webhooks = |source: &Source| match source {
         Source::Rule(name) => rules.get(name).map(AlarmRule::webhooks).unwrap_or_default(),
         Source::Scene(name) => scenes.get(name).map(Scene::webhooks).unwrap_or_default(),
+        Source::Campaign(_) => Vec::new(),
     };
     Ok(Json(Replayed { replayed: app.outbox.replay(ids, webhooks).await? }))
 }

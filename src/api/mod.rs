@@ -11,6 +11,7 @@ mod events;
 mod extract;
 mod health;
 mod history;
+mod ota;
 mod page;
 mod period;
 mod problem;
@@ -39,9 +40,10 @@ use crate::batch::Batches;
 use crate::config::Settings;
 use crate::fleet::{Feed, Fleet};
 use crate::hearing::Ear;
-use crate::hooks::history::Budget;
 use crate::hooks::alarm::Alarms;
 use crate::hooks::delivery::{Carrier, Outbox};
+use crate::hooks::history::Budget;
+use crate::hooks::ota::Campaigns;
 use crate::hooks::scene::Scenes;
 use crate::store::Store;
 
@@ -57,6 +59,7 @@ pub struct Services {
     pub streams: Streams,
     pub alarms: Alarms,
     pub scenes: Scenes,
+    pub campaigns: Campaigns,
     pub outbox: Outbox,
     pub carrier: Carrier,
 }
@@ -85,6 +88,7 @@ fn routes() -> OpenApiRouter<App> {
         .merge(events::routes())
         .merge(history::routes())
         .merge(uptime::routes())
+        .merge(ota::routes())
         .merge(products::routes())
         .merge(registry::routes())
         .merge(scenes::routes())

@@ -6,8 +6,8 @@ use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 use utoipa::openapi::{Content, OpenApi, Ref, ResponseBuilder};
 
-use crate::hooks::rules::RuleError;
 use crate::batch::BatchError;
+use crate::hooks::rules::RuleError;
 use crate::store::StoreError;
 
 pub type Answer<T> = Result<Json<T>, Problem>;

@@ -56,7 +56,11 @@ async fn delete_scene(State(app): State<App>, Named(name): Named) -> Result<Stat
 
 /// List a scene's runs, the waiting before the ended and the newest first
 #[utoipa::path(get, path = "/scenes/{name}/runs", tag = "scenes", params(("name" = String, Path), Paging), responses((status = OK, body = Page<RunView>)))]
-async fn list_runs(State(app): State<App>, Named(name): Named, Params(paging): Params<Paging>) -> Answer<Page<RunView>> {
+async fn list_runs(
+    State(app): State<App>,
+    Named(name): Named,
+    Params(paging): Params<Paging>,
+) -> Answer<Page<RunView>> {
     app.scenes.rules.current().await?.get(&name).ok_or_else(|| Problem::not_found("scene", &name))?;
     let (runs, total) = app.scenes.runs(&name, paging.skip(), paging.size()).await?;
     Ok(Json(paging.with(runs, total)))

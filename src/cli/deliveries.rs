@@ -117,6 +117,7 @@ impl Delivery {
         match &self.source {
             Source::Rule(name) => format!("rule {name}"),
             Source::Scene(name) => format!("scene {name}"),
+            Source::Campaign(name) => format!("campaign {name}"),
         }
     }
 

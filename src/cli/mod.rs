@@ -2,12 +2,13 @@
 
 mod alarms;
 mod apply;
-mod deliveries;
 mod batch;
+mod deliveries;
 mod demo;
 mod devices;
 mod doctor;
 mod input;
+mod ota;
 mod output;
 mod reference;
 mod serve;
@@ -81,6 +82,8 @@ enum OverApi {
     Deliveries(deliveries::Deliveries),
     #[command(subcommand)]
     Batch(batch::Batches),
+    #[command(subcommand)]
+    Ota(ota::Ota),
 }
 
 struct Remote {
@@ -144,6 +147,7 @@ impl OverApi {
             Self::Alarms(command) => command.run(remote).await,
             Self::Deliveries(command) => command.run(remote).await,
             Self::Batch(command) => command.run(remote).await,
+            Self::Ota(command) => command.run(remote).await,
         }
     }
 }

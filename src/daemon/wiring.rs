@@ -13,10 +13,11 @@ use crate::expiry::{GatewayFollower, Subscriber, Sweep};
 use crate::fleet::{Feed, Fleet, Follower};
 use crate::hearing::{Ear, Heartbeat, Membership, evict_deaf_peers};
 use crate::hooks::Northbound;
-use crate::hooks::history::{Budget, History, PayloadWriter, Sampler};
-use crate::hooks::mirror::{Mirror, MirrorIndexes, MirrorShards, Part};
 use crate::hooks::alarm::{AlarmHook, AlarmTimer, Alarms};
 use crate::hooks::delivery::{Carrier, Outbox, Sender};
+use crate::hooks::history::{Budget, History, PayloadWriter, Sampler};
+use crate::hooks::mirror::{Mirror, MirrorIndexes, MirrorShards, Part};
+use crate::hooks::ota::{Campaigns, OtaHook, OtaTimer};
 use crate::hooks::scene::{SceneHook, SceneTimer, Scenes};
 use crate::hooks::timer::{self, Timer};
 use crate::ingest::{Committer, Listener, Queue, Reader};
@@ -31,7 +32,14 @@ const WAITING_PAYLOAD_BATCHES: usize = 64;
 
 /// The hooks that the log is kept for. Each is started by [`Wiring::hook`].
 pub fn hooks(settings: &Settings) -> Vec<&'static str> {
-    let mut hooks = vec![Northbound::NAME, GatewayFollower::NAME, AlarmHook::NAME, SceneHook::NAME, batch::Replies::NAME];
+    let mut hooks = vec![
+        Northbound::NAME,
+        GatewayFollower::NAME,
+        AlarmHook::NAME,
+        SceneHook::NAME,
+        OtaHook::NAME,
+        batch::Replies::NAME,
+    ];
     hooks.extend((settings.history.limit > 0).then_some(History::NAME));
     hooks
 }
@@ -77,11 +85,26 @@ pub fn start(
     let (outbox, carrier) = wiring.delivery(publisher.clone());
     let alarms = wiring.alarms();
     let scenes = wiring.scenes(alarms.clone());
+    let campaigns = wiring.campaigns();
     let batches = wiring.batches(publisher.clone());
 
     let Wiring { store, ear, fleet, .. } = wiring;
     let streams = Streams::new(server.closing.clone(), metrics);
-    Ok(Services { settings: settings.clone(), store, fleet, budget, feed, ear, streams, batches, alarms, scenes, outbox, carrier })
+    Ok(Services {
+        settings: settings.clone(),
+        store,
+        fleet,
+        budget,
+        feed,
+        ear,
+        streams,
+        batches,
+        alarms,
+        scenes,
+        campaigns,
+        outbox,
+        carrier,
+    })
 }
 
 impl Wiring<'_> {
@@ -170,6 +193,14 @@ impl Wiring<'_> {
         self.hook(SceneHook(scenes.clone()));
         self.timer("scene timer", SceneTimer { scenes: scenes.clone(), ear: self.ear.clone() });
         scenes
+    }
+
+    fn campaigns(&mut self) -> Campaigns {
+        let Parts { metrics, router, .. } = self.parts;
+        let campaigns = Campaigns::new(self.store.clone(), self.fleet.clone(), router.clone(), metrics);
+        self.hook(OtaHook(campaigns.clone()));
+        self.timer("OTA timer", OtaTimer::new(campaigns.clone(), self.ear.clone(), metrics));
+        campaigns
     }
 
     fn timer(&mut self, name: &str, timer: impl Timer) {

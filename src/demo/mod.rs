@@ -74,7 +74,8 @@ async fn show(settings: &Settings) -> anyhow::Result<()> {
     furnish::before_reports(&api, &fleet).await?;
     let transitions = Transitions::subscribe(&broker).await?;
     welcome(settings)?;
-    tokio::try_join!(transitions.print(&fleet), simulate::run(&broker, &fleet, std::future::pending()))?;
+    let simulation = simulate::run(&broker, &fleet, std::future::pending());
+    tokio::try_join!(transitions.print(&fleet), simulation, furnish::during_reports(&api))?;
     Ok(())
 }
 

@@ -8,7 +8,7 @@ use super::finding::link_fix;
 use super::{Finding, server};
 use crate::daemon::{self, Parts};
 use crate::presence;
-use crate::store::{ServerFacts, Store, StoreError, StoreResult};
+use crate::store::{ServerFacts, Store, StoreError};
 
 const EVENT_LIMIT: Duration = Duration::from_secs(3);
 const LEAST_RIGHTS: &str = include_str!("../../deploy/redis-acl.conf");

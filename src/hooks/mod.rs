@@ -6,6 +6,7 @@ pub mod history;
 pub mod mirror;
 mod northbound;
 mod once;
+pub mod ota;
 pub mod rules;
 pub mod scene;
 pub mod timer;

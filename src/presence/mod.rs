@@ -12,7 +12,7 @@ pub use event::{Event, EventId, EventKind};
 pub use key::{InvalidKey, Key, is_unprintable};
 pub use product::{Product, Property, PropertyType};
 pub use record::{Details, Presence, Reason, Record, Registration, Status, TimeoutSource};
-pub use signal::{BATCH_ID_PREFIX, Evidence, Note, Payload, Refusal, Signal};
+pub use signal::{BATCH_ID_PREFIX, DEFAULT_MODULE, Evidence, MAX_NOTE_TEXT, Note, Payload, Refusal, Signal};
 pub use span::{Lease, Span, Timeout};
 
 /// Unix time in milliseconds.

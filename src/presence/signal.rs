@@ -8,6 +8,10 @@ use super::{Key, Millis, Status};
 
 /// How the id of a batch's command starts. Replies to other senders' commands stay out of the log.
 pub const BATCH_ID_PREFIX: &str = "batch-";
+/// The module of firmware that names none.
+pub const DEFAULT_MODULE: &str = "default";
+/// The most bytes in each text of a [`Note`].
+pub const MAX_NOTE_TEXT: usize = 256;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Signal {

@@ -11,6 +11,7 @@ use serde_json::Value;
 use super::fleet::{Fleet, GATEWAY_PRODUCT, Member};
 use super::{Tally, uplink};
 use crate::mqtt::{Message, Outgoing, Subscription};
+use crate::presence::DEFAULT_MODULE;
 
 /// Past this many bytes of waiting answers, requests are ignored and counted.
 const MAX_WAITING_BYTES: usize = 256 << 20;
@@ -18,8 +19,6 @@ const REPLY_MILLIS: std::ops::Range<u64> = 20..500;
 const UPGRADE_STEP: Duration = Duration::from_millis(500);
 const FAILURES: [(i8, &str); 4] =
     [(-1, "upgrade failed"), (-2, "download failed"), (-3, "check failed"), (-4, "flash failed")];
-
-pub(super) const MODULE: &str = "default";
 
 #[derive(Deserialize)]
 struct Command {
@@ -106,7 +105,7 @@ impl<'a> Answers<'a> {
         if self.upgrading_until.get(&member).is_some_and(|&until| now < until) {
             return None;
         }
-        let (fleet, module) = (self.fleet, firmware.module.as_deref().unwrap_or(MODULE));
+        let (fleet, module) = (self.fleet, firmware.module.as_deref().unwrap_or(DEFAULT_MODULE));
         let step = |step| uplink::progress(fleet, member, module, step);
         let mut messages = vec![step((10, "downloading")), step((60, "flashing"))];
         if succeeds {

@@ -7,10 +7,11 @@ use std::time::Duration;
 use rand::SeedableRng;
 use rand::rngs::SmallRng;
 
-use super::answers::{Answers, MODULE};
+use super::answers::Answers;
 use super::fleet::{Fleet, Member};
 use super::{Tally, uplink};
 use crate::mqtt::Outgoing;
+use crate::presence::DEFAULT_MODULE;
 
 /// Turns that are later than this and a period are dropped, so a stall ends in no flood.
 const MAX_LAG: Duration = Duration::from_secs(2);
@@ -62,7 +63,7 @@ impl<'a> Traffic<'a> {
             }
             if let (0, Some(version)) = (round, &fleet.plan.firmware) {
                 for member in fleet.children(member).chain([member]) {
-                    self.answers.queue(Duration::ZERO, member, uplink::inform(fleet, member, MODULE, version));
+                    self.answers.queue(Duration::ZERO, member, uplink::inform(fleet, member, DEFAULT_MODULE, version));
                 }
             }
             self.tally.reports += 1;

@@ -1,7 +1,7 @@
 //! The name of every key, and the partition of every device. All of it is part of the stored format.
 
-pub mod history;
 pub mod batches;
+pub mod history;
 pub mod hooks;
 
 use std::fmt;

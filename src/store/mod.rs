@@ -20,6 +20,7 @@ mod log;
 mod members;
 mod mirror;
 mod open;
+mod ota;
 mod outbox;
 mod products;
 #[cfg(test)]
@@ -54,7 +55,8 @@ pub use keys::Partition;
 pub use log::{LogCursor, LogRead, Position};
 pub use members::{Beat, Horizon, Identity, Standing, Tenure};
 pub use mirror::ShardEntry;
-pub use outbox::{Claim, DeliveryState, TurnReport, StoredDelivery, Turn};
+pub use ota::Board;
+pub use outbox::{Claim, DeliveryState, StoredDelivery, Turn, TurnReport};
 pub use rules::RuleKind;
 pub use runs::WaitingRuns;
 pub use series::{Sample, Series};

@@ -3,7 +3,7 @@
 use super::client::Lane;
 use super::keys::hooks as keys;
 use super::script::{Script, script};
-use super::{Store, StoreError, StoreResult};
+use super::{Store, StoreError, StoreResult, Transaction};
 
 static RULE: Script = script!("rule", ["clock"]);
 
@@ -23,6 +23,14 @@ impl RuleKind {
 
     pub fn full(self) -> StoreError {
         StoreError::Limit(format!("there can be at most {} {}s; delete one first", self.limit, self.noun))
+    }
+}
+
+impl Transaction {
+    /// Holds only while no rule of the kind has been written since that revision.
+    pub fn expect_rules(&mut self, kind: RuleKind, revision: u64) {
+        let revision = if revision == 0 { String::new() } else { revision.to_string() };
+        self.expect(keys::RULE_REVISIONS, kind.noun, &revision);
     }
 }
 

@@ -1,4 +1,4 @@
-//! Changes to alarms, scenes and the outbox, made in one step.
+//! Changes to alarms, scenes, upgrades and the outbox, made in one step.
 //!
 //! A writer reads, decides, and commits with what it read as its expectations. If another writer came
 //! in between, or the same commit has run before, nothing is written and the writer reads again.
@@ -25,16 +25,17 @@ pub enum Bell {
     Outbox,
     Alarms,
     Scenes,
+    Campaigns,
 }
 
-pub(super) type Bells = [Notify; 3];
+pub(super) type Bells = [Notify; 4];
 
 #[derive(Default)]
 pub struct Transaction {
     steps: Vec<Step>,
     activity: Vec<(Key, Activity)>,
     counts: Vec<Counter>,
-    rings: [bool; 3],
+    rings: [bool; 4],
 }
 
 struct Step {

@@ -189,7 +189,14 @@ impl<'a> Slice<'a> {
 }
 
 /// When to look again at a pending alarm that must not be raised yet.
-fn postponement(alarm: &mut Alarm, rule: &AlarmRule, presence: &Presence, ear: &Ear, watermark: Millis, now: Millis) -> Option<Millis> {
+fn postponement(
+    alarm: &mut Alarm,
+    rule: &AlarmRule,
+    presence: &Presence,
+    ear: &Ear,
+    watermark: Millis,
+    now: Millis,
+) -> Option<Millis> {
     if alarm.course.cover.take().is_some() {
         alarm.course.grace = Some(now + presence.timeout.min(LONGEST_GRACE).millis());
         return alarm.course.grace;

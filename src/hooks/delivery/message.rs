@@ -26,12 +26,13 @@ pub struct Delivery {
     pub after: Vec<String>,
 }
 
-/// The alarm rule or the scene that made a delivery.
+/// The alarm rule, scene or campaign that made a delivery.
 #[derive(Debug, Clone, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Source {
     Rule(Key),
     Scene(Key),
+    Campaign(Key),
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -1,4 +1,4 @@
-//! Everything that alarms and scenes send: webhooks, MQTT messages and alerts.
+//! Everything that alarms, scenes and campaigns send: webhooks, MQTT messages and alerts.
 //!
 //! A delivery is posted in the transaction that causes it, and stays in Redis until it has been
 //! accepted, so it is sent at least once. Each endpoint gets its deliveries in order, and waits for no other.

@@ -27,7 +27,7 @@ pub struct DeliveryView {
     /// While it waits: the failed attempts at its endpoint since the last success.
     attempts: Option<u32>,
     pub error: Option<String>,
-    /// The message, before any template of a webhook is applied.
+    /// The message, before any template of a webhook is applied. That of an offer is left out, as its URL may be signed.
     body: String,
 }
 
@@ -108,5 +108,6 @@ fn view(stored: StoredDelivery) -> StoreResult<DeliveryView> {
     };
     let target = request.target();
     let (Request::Call { body, .. } | Request::Publish { payload: body, .. }) = request;
+    let body = if matches!(source, Source::Campaign(_)) { String::new() } else { body };
     Ok(DeliveryView { id, state: stored.state, kind, source, target, created_at: at, attempts, error, body })
 }

@@ -12,7 +12,7 @@ use super::{Carrier, Delivery};
 use crate::config::DeliverySettings;
 use crate::presence::{Millis, Span};
 use crate::runtime::{Backoff, Counter, Labelled};
-use crate::store::{Claim, DeliveryState, TurnReport, Store, StoreResult, Turn};
+use crate::store::{Claim, DeliveryState, Store, StoreResult, Turn, TurnReport};
 
 /// The broker keeps messages in order, so many can be under way. Webhooks go one at a time.
 const PUBLISHED_AT_ONCE: usize = 200;

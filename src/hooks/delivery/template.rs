@@ -79,7 +79,7 @@ impl Values {
         self.fill(template, |value| Ok(utf8_percent_encode(value, CONTROLS).to_string()))
     }
 
-    fn text(&self, template: &str) -> Result<String, String> {
+    pub fn text(&self, template: &str) -> Result<String, String> {
         self.fill(template, |value| Ok(value.to_owned()))
     }
 

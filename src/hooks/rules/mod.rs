@@ -28,6 +28,9 @@ pub trait Rule: Clone + Serialize + DeserializeOwned + Send + Sync + 'static {
     /// What parsing cannot tell. An error starts with the field at fault, and quotes no secret.
     fn check(&self, router: &Router) -> Result<(), String>;
 
+    /// Takes what it leaves open from the rule that it replaces, if there is one.
+    fn inherit(&mut self, _old: Option<&Self>) {}
+
     /// The fields that are written and never read back.
     fn secrets(&mut self) -> Vec<SecretField<'_>> {
         Vec::new()
@@ -77,6 +80,11 @@ impl<R: Rule> RuleSet<R> {
         self.rules.iter().map(|(name, stored)| (name, &stored.rule))
     }
 
+    /// Tells a rule from one of the same name that was deleted before it.
+    pub fn incarnation(&self, name: &str) -> Option<u64> {
+        self.rules.get(name).map(|stored| stored.salt)
+    }
+
     /// A rule with masks in place of its secrets.
     pub fn shown(&self, name: &str) -> Option<R> {
         self.rules.get(name).map(|stored| secrets::hide(stored.rule.clone(), stored.salt))
@@ -107,6 +115,7 @@ impl<R: Rule> Rules<R> {
         let old = current.rules.get(name);
         let salt = old.map_or_else(rand::random, |old| old.salt);
         secrets::restore(&mut rule, old.map(|old| old.rule.clone()), salt).map_err(RuleError::Invalid)?;
+        rule.inherit(old.map(|old| &old.rule));
         rule.check(&self.router).map_err(RuleError::Invalid)?;
         let json = serde_json::json!(Stored { salt, rule: &rule }).to_string();
         if json.len() > MAX_BYTES {

@@ -28,7 +28,8 @@ impl Hook for SceneHook {
         let changes = events.iter().filter(|event| event.kind.is_public() && event.kind != EventKind::Add);
         let mut jobs = once::select(fleet, &scenes, changes, |scene| &scene.selector).await?;
         jobs.retain_mut(|job| {
-            let may_cancel = job.event.kind == EventKind::Delete || job.rules.iter().any(|(_, scene)| can_cancel(scene));
+            let may_cancel =
+                job.event.kind == EventKind::Delete || job.rules.iter().any(|(_, scene)| can_cancel(scene));
             job.rules.retain(|(_, scene)| Some(scene.trigger) == Trigger::of(job.event.kind));
             may_cancel || !job.rules.is_empty()
         });

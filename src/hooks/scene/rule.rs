@@ -46,7 +46,9 @@ impl Rule for Scene {
         }
         let sample = Run::sample(self.trigger);
         let mut actions = self.actions.iter().enumerate();
-        actions.try_for_each(|(place, action)| action.check(&sample, router).map_err(|why| format!("actions[{place}].{why}")))
+        actions.try_for_each(|(place, action)| {
+            action.check(&sample, router).map_err(|why| format!("actions[{place}].{why}"))
+        })
     }
 
     fn secrets(&mut self) -> Vec<SecretField<'_>> {

@@ -95,7 +95,8 @@ impl<'a> Stage<'a> {
     pub fn cancel(&mut self, mut run: Run, why: &str) {
         run.steps.last_mut().into_iter().for_each(|step| step.outcome = StepOutcome::Cancelled);
         (run.wait, run.cut_short) = (None, Some(why.to_owned()));
-        self.transaction.note(&run.device, Activity::new(self.now, "scene", "cancelled", format!("{}: {why}", run.scene)));
+        self.transaction
+            .note(&run.device, Activity::new(self.now, "scene", "cancelled", format!("{}: {why}", run.scene)));
         self.end(run, "cancelled");
     }
 
@@ -110,7 +111,9 @@ impl<'a> Stage<'a> {
             for line in before.lines().filter(|line| !lines.iter().any(|kept| kept == line)) {
                 transaction.list_waiting_run(&Run::decode(line)?.scene, line, None);
             }
-            runs.iter().zip(&lines).for_each(|(run, line)| transaction.list_waiting_run(&run.scene, line, Some(run.at)));
+            runs.iter()
+                .zip(&lines)
+                .for_each(|(run, line)| transaction.list_waiting_run(&run.scene, line, Some(run.at)));
             let due = postponed.or_else(|| runs.iter().filter_map(|run| Some(run.wait?.until)).min());
             transaction.set_waiting_runs(&device, &before, &after, due);
         }
@@ -129,7 +132,9 @@ impl<'a> Stage<'a> {
         let (id, Scenes { router, fleet, .. }) = (new_id(false), self.scenes);
         let request: Request = match what {
             What::Publish(publish) => publish.request(run, router)?,
-            What::Service(service) => service.request(run, &id, router, |key| Some(fleet.index().get(key)?.product.clone()))?,
+            What::Service(service) => {
+                service.request(run, &id, router, |key| Some(fleet.index().get(key)?.product.clone()))?
+            }
             What::Webhook(webhook) => call(webhook, run),
             What::Alarm(rule) => return self.raise(run, rule).map(|()| (format!("alarm under the rule {rule}"), None)),
             What::Wait { length, cancel_if_changed } => {

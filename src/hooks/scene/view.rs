@@ -53,7 +53,8 @@ impl Scenes {
         let fates: BTreeMap<_, _> = ids.iter().zip(Outbox(self.store.clone()).fates(&ids).await?).collect();
         for step in runs.iter_mut().flat_map(|run| &mut run.steps) {
             if let Some((state, Some(trouble))) = step.delivery.as_ref().and_then(|id| fates.get(id)) {
-                step.outcome = if *state == DeliveryState::Waiting { StepOutcome::Waiting } else { StepOutcome::Failed };
+                step.outcome =
+                    if *state == DeliveryState::Waiting { StepOutcome::Waiting } else { StepOutcome::Failed };
                 step.detail = trouble.clone();
             }
         }

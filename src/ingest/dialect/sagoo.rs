@@ -3,10 +3,7 @@
 use super::json::Json;
 use super::pattern::first_level;
 use super::{Dialect, Letter, Route};
-use crate::presence::{BATCH_ID_PREFIX, Evidence, Note, Signal};
-
-const MAX_TEXT_BYTES: usize = 256;
-const DEFAULT_MODULE: &str = "default";
+use crate::presence::{BATCH_ID_PREFIX, DEFAULT_MODULE, Evidence, MAX_NOTE_TEXT, Note, Signal};
 
 const FILTERS: [&str; 8] = [
     "/sys/+/+/thing/event/+/post",
@@ -135,7 +132,7 @@ fn module(params: Json<'_>) -> String {
 /// A member's text, cut to what a note may carry. An empty one counts as absent.
 fn text(object: Json<'_>, name: &str) -> Option<String> {
     let text = object.get(name)?.text()?;
-    (1..=MAX_TEXT_BYTES).rev().find_map(|end| text.get(..end)).map(String::from)
+    (1..=MAX_NOTE_TEXT).rev().find_map(|end| text.get(..end)).map(String::from)
 }
 
 #[cfg(test)]

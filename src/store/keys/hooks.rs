@@ -1,5 +1,5 @@
-//! The keys of rules, alarms, scenes and the outbox. They share a slot, so that a change and the
-//! messages that tell of it are written in one step.
+//! The keys of rules, alarms, scenes, upgrades and the outbox. They share a slot, so that a change
+//! and the messages that tell of it are written in one step.
 
 use fred::types::Key;
 
@@ -54,6 +54,21 @@ pub const ALARM_GROUPS: Key = key!("alarms:groups");
 pub const RUNS: Key = key!("scenes:runs");
 /// A sorted set of those devices, by when their first wait ends.
 pub const RUNS_DUE: Key = key!("scenes:due");
+
+/// A hash of each device that has told a version to JSON: its versions and its upgrades.
+pub const FIRMWARE: Key = key!("ota:devices");
+/// A hash of `<campaign's id>:<name>` to a count or a state of that campaign, and of `review` to how far that has got.
+pub const OTA_BOARD: Key = key!("ota:board");
+
+/// A hash of `[module, version]`, as JSON, to how many of a product's devices run it.
+pub fn versions(product: &str) -> Key {
+    format!("presenced:{{hooks}}:ota:versions:{product}").into()
+}
+
+/// A sorted set of `:<device>`, by time.
+pub fn upgrades(campaign: &str, list: &str) -> Key {
+    format!("presenced:{{hooks}}:ota:upgrades:{campaign}:{list}").into()
+}
 
 /// A hash of names to JSON.
 pub fn rules(kind: &str) -> Key {

@@ -3,8 +3,9 @@
 -- KEYS    the outbox, then any others
 -- ARGV    the outbox's limits, then steps, each a verb, the index of a key, a count and that many
 --         arguments. EXPECT, which comes before all others, takes fields of a hash and their values
---         (blank for none). POST takes an id, an endpoint and JSON for each delivery. Any other verb
---         is a command
+--         (blank for none). POST takes an id, an endpoint and JSON for each delivery. COUNT takes
+--         fields of a hash and what to add to each, and deletes one that reaches 0. Any other verb is
+--         a command
 -- Result  1 if it was done, 0 if something had changed
 
 local function holds(hash, first, last)
@@ -67,6 +68,12 @@ while at <= #ARGV do
     end
   elseif verb == 'POST' then
     post(first, at - 1)
+  elseif verb == 'COUNT' then
+    for i = first, at - 1, 2 do
+      if redis.call('HINCRBY', key, ARGV[i], ARGV[i + 1]) == 0 then
+        redis.call('HDEL', key, ARGV[i])
+      end
+    end
   else
     redis.call(verb, key, unpack(ARGV, first, at - 1))
   end

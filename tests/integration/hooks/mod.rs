@@ -1,11 +1,15 @@
-//! Alarms, scenes, and the delivery of what they send.
+//! Alarms, scenes, campaigns, and the delivery of what they send.
 
 mod alarm_holds;
 mod alarms;
 mod alertmanager;
 mod delivery;
+mod ota;
+mod ota_limits;
 mod pages;
 mod rules;
+mod scene_waits;
+mod scenes;
 
 use serde_json::{Value, json};
 
@@ -19,10 +23,13 @@ fn launch(rig: &Rig) -> Launch {
 
 /// An offline rule that tells `receiver` promptly, with `changes` laid over it.
 fn rule(receiver: &Receiver, changes: Value) -> Value {
-    let mut rule =
-        json!({"trigger": "offline", "level": "critical", "groupWait": "100ms", "notify": [{"webhook": receiver.url}]});
-    rule.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
-    rule
+    let notify = json!([{"webhook": receiver.url}]);
+    with(json!({"trigger": "offline", "level": "critical", "groupWait": "100ms", "notify": notify}), changes)
+}
+
+fn with(mut object: Value, changes: Value) -> Value {
+    object.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
+    object
 }
 
 #[track_caller]

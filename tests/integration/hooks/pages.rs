@@ -5,6 +5,8 @@ use super::*;
 
 const ALARMS: &str = include_str!("../../../docs/alarms.md");
 const DELIVERY: &str = include_str!("../../../docs/delivery.md");
+const OTA: &str = include_str!("../../../docs/ota.md");
+const SCENES: &str = include_str!("../../../docs/scenes.md");
 
 /// The first block of code in `language` under a heading.
 #[track_caller]
@@ -84,4 +86,32 @@ fn the_signed_webhook_passes_the_check_that_the_page_shows() {
     check.args(["-c", example(DELIVERY, "Webhooks", "sh")]).env("body", &request.body);
     check.env("id", header("webhook-id")).env("timestamp", header("webhook-timestamp"));
     assert_eq!(format!("v1,{}", Ran::of(&mut check).success().trim()), header("webhook-signature"));
+}
+
+#[test]
+fn the_scene_starts_the_standby_pump() {
+    let (rig, receiver) = (Rig::start(), Receiver::start());
+    let (daemon, status) = (launch(&rig).start(), rig.listen("plant/status/main"));
+    let commands = rig.listen("/sys/meter/standby/thing/service/start");
+    apply(&daemon, SCENES, "Scenes", &root(&receiver));
+    daemon.put("/devices/main", json!({"productKey": PRODUCT, "tags": ["main-pump"]}));
+    set(&daemon, &["standby"], "online");
+    fail(&daemon, &["main"]);
+    assert_eq!(status.until_received(1)[0].json(), json!({"lost": true, "why": "snapshot"}));
+    assert_eq!(commands.until_received(1)[0].json()["params"], json!({"replacing": "main"}));
+    assert_eq!(receiver.until("scene.triggered", 1)[0]["scene"], "start-standby");
+}
+
+#[test]
+fn the_campaign_makes_the_offer_that_the_page_shows() {
+    let rig = Rig::start();
+    let (daemon, offers) = (launch(&rig).start(), rig.listen(ota::OFFERS));
+    apply(&daemon, OTA, "Firmware upgrades", "https://firmware.example.com");
+    ota::inform(&rig, &["m1"], "1.0.0");
+    let offer = offers.until_received(1)[0].json();
+    let shown = serde_json::from_str(example(OTA, "Messages", "json")).unwrap();
+    assert!(offer["id"].is_u64());
+    assert_eq!(offer, with(shown, json!({"id": offer["id"]})));
+    daemon.cli(&["ota", "list"]).prints(&["meter-2", "active", "1 offered"]);
+    daemon.cli(&["ota", "versions", "meter"]).prints(&["MCU", "1.0.0"]);
 }

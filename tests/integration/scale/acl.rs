@@ -48,9 +48,7 @@ fn every_feature_works_with_the_least_rights() {
 #[test]
 fn they_suffice_on_a_cluster() {
     let (rig, cluster) = (Rig::start(), Cluster::with(Setup { lines: REDIS_ACL, tls: None }, false));
-    let _daemon = daemon_on(&rig, &logged_in(&cluster.url())).timeout("1s").start();
-    rig.bring_online(&fleet("d", 50));
-    rig.north.until("offline", 50);
+    tour::take(&rig, &tour::equip(daemon_on(&rig, &logged_in(&cluster.url()))).start());
     expect_no_refusal(&cluster.nodes);
 }
 

@@ -41,7 +41,7 @@ function deliveryTable(deliveries) {
     action(t("Discard"), () => discard("DELETE", path`/deliveries/${id}`)),
   ];
   return table(deliveries, (delivery) => delivery.id, [
-    [t("To"), ({ target, type, source }) => [h("code", {}, target), aside(`${source.rule ?? source.scene} · ${type}`)]],
+    [t("To"), ({ target, type, source }) => [h("code", {}, target), aside(`${Object.values(source)[0]} · ${type}`)]],
     [t("State"), deliveryBadge],
     [t("Created"), ({ createdAt }) => timeAgo(createdAt)],
     [t("Error"), ({ error }) => error, "long quiet"],

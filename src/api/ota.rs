@@ -1,0 +1,146 @@
+//! OTA campaigns, and the versions that devices run.
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::StatusCode;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use utoipa::{IntoParams, ToSchema};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use super::App;
+use super::extract::{Body, Named, Params};
+use super::page::{Page, Paging};
+use super::problem::{Answer, Problem};
+use super::rules::{self, Shown, Writing};
+use crate::hooks::ota::{Campaign, DeviceUpgrade, ModuleVersion, Progress, Spread, UpgradeState};
+use crate::hooks::rules::Rule;
+use crate::presence::Key;
+
+pub fn routes() -> OpenApiRouter<App> {
+    OpenApiRouter::new()
+        .routes(routes!(list_campaigns))
+        .routes(routes!(get_campaign, put_campaign, delete_campaign))
+        .routes(routes!(pause_campaign))
+        .routes(routes!(resume_campaign))
+        .routes(routes!(list_campaign_progress))
+        .routes(routes!(get_campaign_progress))
+        .routes(routes!(list_campaign_devices))
+        .routes(routes!(get_device_versions))
+        .routes(routes!(get_product_versions))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct StateQuery {
+    state: Option<UpgradeState>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct ModuleQuery {
+    module: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Versions {
+    items: Vec<ModuleVersion>,
+}
+
+/// List campaigns, sorted by name
+#[utoipa::path(get, path = "/ota-campaigns", tag = "ota", params(Paging), responses((status = OK, body = Page<Shown<Campaign>>)))]
+async fn list_campaigns(State(app): State<App>, Params(paging): Params<Paging>) -> Answer<Page<Shown<Campaign>>> {
+    rules::list(&app.campaigns.rules, paging).await
+}
+
+/// Get a campaign
+#[utoipa::path(get, path = "/ota-campaigns/{name}", tag = "ota", params(("name" = String, Path)), responses((status = OK, body = Shown<Campaign>)))]
+async fn get_campaign(State(app): State<App>, Named(name): Named) -> Answer<Shown<Campaign>> {
+    rules::get(&app.campaigns.rules, name).await
+}
+
+/// Create or replace a campaign
+///
+/// It keeps its progress unless its product, module or version changes.
+#[utoipa::path(put, path = "/ota-campaigns/{name}", tag = "ota", params(("name" = String, Path), Writing), request_body = Campaign, responses((status = OK, body = Shown<Campaign>)))]
+async fn put_campaign(
+    State(app): State<App>,
+    Named(name): Named,
+    Params(writing): Params<Writing>,
+    Body(body): Body<Value>,
+) -> Answer<Shown<Campaign>> {
+    rules::put(&app.campaigns.rules, name, writing, body).await.inspect(|_| app.campaigns.changed())
+}
+
+/// Delete a campaign, and its progress
+#[utoipa::path(delete, path = "/ota-campaigns/{name}", tag = "ota", params(("name" = String, Path)), responses((status = NO_CONTENT)))]
+async fn delete_campaign(State(app): State<App>, Named(name): Named) -> Result<StatusCode, Problem> {
+    rules::delete(&app.campaigns.rules, name).await.inspect(|_| app.campaigns.changed())
+}
+
+/// Make no more offers, and go on following the upgrades under way
+#[utoipa::path(post, path = "/ota-campaigns/{name}/pause", tag = "ota", params(("name" = String, Path)), responses((status = OK, body = Progress)))]
+async fn pause_campaign(State(app): State<App>, Named(name): Named) -> Answer<Progress> {
+    app.campaigns.set_paused(&name, true).await?;
+    progress(&app, &name).await
+}
+
+/// Go on after a pause or a halt
+///
+/// The failures so far no longer count toward `abortAbove`.
+#[utoipa::path(post, path = "/ota-campaigns/{name}/resume", tag = "ota", params(("name" = String, Path)), responses((status = OK, body = Progress)))]
+async fn resume_campaign(State(app): State<App>, Named(name): Named) -> Answer<Progress> {
+    app.campaigns.set_paused(&name, false).await?;
+    progress(&app, &name).await
+}
+
+/// List the progress of campaigns, sorted by name
+#[utoipa::path(get, path = "/ota-progress", tag = "ota", params(Paging), responses((status = OK, body = Page<Progress>)))]
+async fn list_campaign_progress(State(app): State<App>, Params(paging): Params<Paging>) -> Answer<Page<Progress>> {
+    Ok(Json(paging.of(app.campaigns.progress().await?)))
+}
+
+/// Get a campaign's progress
+#[utoipa::path(get, path = "/ota-campaigns/{name}/progress", tag = "ota", params(("name" = String, Path)), responses((status = OK, body = Progress)))]
+async fn get_campaign_progress(State(app): State<App>, Named(name): Named) -> Answer<Progress> {
+    progress(&app, &name).await
+}
+
+/// List a campaign's devices by state, starting with the failed, and the latest change first
+#[utoipa::path(get, path = "/ota-campaigns/{name}/devices", tag = "ota", params(("name" = String, Path), StateQuery, Paging), responses((status = OK, body = Page<DeviceUpgrade>)))]
+async fn list_campaign_devices(
+    State(app): State<App>,
+    Named(name): Named,
+    Params(StateQuery { state }): Params<StateQuery>,
+    Params(paging): Params<Paging>,
+) -> Answer<Page<DeviceUpgrade>> {
+    let found = app.campaigns.devices(&name, state, paging.skip(), paging.size()).await?;
+    found.map(|(items, total)| Json(paging.with(items, total))).ok_or_else(|| unknown(&name))
+}
+
+/// Get the version of each of a device's modules
+#[utoipa::path(get, path = "/devices/{key}/versions", tag = "ota", params(("key" = String, Path)), responses((status = OK, body = Versions)))]
+async fn get_device_versions(State(app): State<App>, Named(key): Named) -> Answer<Versions> {
+    app.fleet.device(&key, false).await?.ok_or_else(|| Problem::not_found("device", &key))?;
+    Ok(Json(Versions { items: app.campaigns.versions(&key).await? }))
+}
+
+/// Count a product's devices by module and version
+#[utoipa::path(get, path = "/products/{key}/versions", tag = "ota", params(("key" = String, Path), ModuleQuery), responses((status = OK, body = Spread)))]
+async fn get_product_versions(
+    State(app): State<App>,
+    Named(key): Named,
+    Params(ModuleQuery { module }): Params<ModuleQuery>,
+) -> Answer<Spread> {
+    Ok(Json(app.campaigns.spread(&key, module.as_deref()).await?))
+}
+
+async fn progress(app: &App, name: &Key) -> Answer<Progress> {
+    let all = app.campaigns.progress().await?;
+    all.into_iter().find(|progress| progress.name == *name).map(Json).ok_or_else(|| unknown(name))
+}
+
+fn unknown(name: &str) -> Problem {
+    Problem::not_found(Campaign::KIND.noun, name)
+}

@@ -1,0 +1,96 @@
+//! One campaign's fields on the board: its counts, its pace, and whether it has halted.
+
+use super::Campaign;
+use super::upgrade::{Failure, Upgrade, UpgradeState};
+use crate::presence::Millis;
+use crate::runtime::Pace;
+use crate::store::{Board, Transaction};
+
+/// A share is taken of at least this many devices, or else the first failure would be all of them.
+const SMALLEST_SAMPLE: i64 = 20;
+
+const TRIED: &str = "tried";
+const HALTED: &str = "halted";
+/// How many devices were failing, and how many had been tried, when a halt was last lifted.
+const FORGIVEN: &str = "forgiven";
+const TRIED_BEFORE: &str = "tried-before";
+/// The last offers: when they were made, how many they were, and the delivery of the final one.
+const TURN_AT: &str = "turn-at";
+const TURN_SIZE: &str = "turn-size";
+const TURN_DELIVERY: &str = "turn-delivery";
+
+#[derive(Clone, Copy)]
+pub struct Figures<'a> {
+    pub board: &'a Board,
+    pub id: &'a str,
+}
+
+/// The fields that count an upgrade.
+pub fn counted_in(id: &str, upgrade: &Upgrade) -> impl Iterator<Item = String> {
+    let names =
+        [Some(upgrade.state.name()), upgrade.failure.map(Failure::name), (upgrade.attempts > 0).then_some(TRIED)];
+    names.into_iter().flatten().map(move |name| format!("{id}:{name}"))
+}
+
+impl<'a> Figures<'a> {
+    pub fn count(self, name: &str) -> i64 {
+        self.text(name).parse().unwrap_or_default()
+    }
+
+    pub fn total(self) -> i64 {
+        UpgradeState::ALL.iter().map(|state| self.count(state.name())).sum()
+    }
+
+    /// True as soon as there are too many failures, also before [`Figures::record_halt`].
+    pub fn is_halted(self, campaign: &Campaign) -> bool {
+        let sample = (self.count(TRIED) - self.count(TRIED_BEFORE)).max(self.total().min(SMALLEST_SAMPLE));
+        let allowed = campaign.abort_above.map(|limit| if limit < 1.0 { limit * sample as f64 } else { limit });
+        self.count(HALTED) > 0
+            || allowed.is_some_and(|allowed| (self.failing() - self.count(FORGIVEN)) as f64 > allowed)
+    }
+
+    /// Makes a halt last although devices recover. Says whether it is new.
+    pub fn record_halt(self, campaign: &Campaign, transaction: &mut Transaction) -> bool {
+        if self.failing() < self.count(FORGIVEN) {
+            self.set(transaction, FORGIVEN, self.failing());
+        }
+        let is_new = self.is_halted(campaign) && self.count(HALTED) == 0;
+        if is_new {
+            self.set(transaction, HALTED, self.board.now);
+        }
+        is_new
+    }
+
+    pub fn lift_halt(self, transaction: &mut Transaction) {
+        self.set(transaction, HALTED, "");
+        self.set(transaction, FORGIVEN, self.failing());
+        self.set(transaction, TRIED_BEFORE, self.count(TRIED));
+    }
+
+    pub fn next_turn(self, pace: Pace) -> Millis {
+        self.count(TURN_AT) + pace.time_for(self.count(TURN_SIZE) as usize).as_micros().div_ceil(1000) as Millis
+    }
+
+    pub fn last_delivery(self) -> &'a str {
+        self.text(TURN_DELIVERY)
+    }
+
+    /// A timer that was a little late is made up for, and a longer pause is not, so no burst follows one.
+    pub fn record_turn(self, transaction: &mut Transaction, pace: Pace, size: usize, delivery: &str) {
+        self.set(transaction, TURN_AT, self.next_turn(pace).max(self.board.now - 10));
+        self.set(transaction, TURN_SIZE, size);
+        self.set(transaction, TURN_DELIVERY, delivery);
+    }
+
+    fn failing(self) -> i64 {
+        Failure::ALL.iter().map(|failure| self.count(failure.name())).sum()
+    }
+
+    fn text(self, name: &str) -> &'a str {
+        self.board.text(&format!("{}:{name}", self.id))
+    }
+
+    fn set(self, transaction: &mut Transaction, name: &str, value: impl ToString) {
+        transaction.set_on_board(self.board, &format!("{}:{name}", self.id), &value.to_string());
+    }
+}

@@ -133,3 +133,17 @@ tests:
       - { series: 'presenced_devices{job="presenced", status="online"}', values: '4x30 1x10' }
     promql_expr_test:
       - { eval_time: 38m, expr: 'count(ALERTS{alertname="PresencedFleetDropped", alertstate="firing"})' }
+
+  - name: what waits for a person
+    interval: 1m
+    input_series:
+      - { series: 'presenced_deliveries_parked{job="presenced"}', values: '0 2x20' }
+      - { series: 'presenced_ota_campaigns_halted{job="presenced"}', values: '0 1x20' }
+      - { series: 'presenced_history_over_budget{job="presenced"}', values: '0 1x20' }
+    promql_expr_test:
+      - { eval_time: 0m, expr: 'count(ALERTS{alertname="PresencedCampaignHalted", alertstate="firing"})' }
+      - { eval_time: 1m, expr: 'count(ALERTS{alertname="PresencedCampaignHalted", alertstate="firing"})', exp_samples: [{ value: 1 }] }
+      - { eval_time: 4m, expr: 'count(ALERTS{alertname="PresencedDeliveriesParked", alertstate="firing"})' }
+      - { eval_time: 6m, expr: 'count(ALERTS{alertname="PresencedDeliveriesParked", alertstate="firing"})', exp_samples: [{ value: 1 }] }
+      - { eval_time: 9m, expr: 'count(ALERTS{alertname="PresencedHistoryOverBudget", alertstate="firing"})' }
+      - { eval_time: 17m, expr: 'count(ALERTS{alertname="PresencedHistoryOverBudget", alertstate="firing"})', exp_samples: [{ value: 1 }] }

@@ -91,6 +91,29 @@ groups:
           summary: The {{ $labels.hook }} hook has missed events
           description: They were trimmed at events.limit. Whatever it feeds should read the statuses anew.
 
+      - alert: PresencedDeliveriesParked
+        expr: max by (job) (presenced_deliveries_parked) > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $value }} messages of alarms, scenes or campaigns could not be delivered"
+          description: See `presenced deliveries list --state parked`, mend the endpoint, and replay them.
+
+      - alert: PresencedCampaignHalted
+        expr: sum by (job) (presenced_ota_campaigns_halted) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: Too many upgrades have failed, and a campaign has halted
+          description: See `presenced ota list`, and `presenced ota devices` for the causes.
+
+      - alert: PresencedHistoryOverBudget
+        expr: max by (job) (presenced_history_over_budget) == 1
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: Reports are no longer kept in history
+          description: Redis is past the memory budget. Give it more memory, or lower history.limit.
+
       # Every daemon counts the whole fleet, hence max.
       - alert: PresencedFleetDropped
         expr: >-

@@ -60,8 +60,10 @@ impl Server {
     }
 
     pub fn open_api(&self, services: Services) {
-        self.health.fleet.get_or_init(|| services.fleet.clone());
+        let fleet = services.fleet.clone();
         self.api.get_or_init(|| super::router(services));
+        // Last, since `/readyz` may say yes from then on.
+        self.health.fleet.get_or_init(|| fleet);
     }
 
     pub async fn run(self, mut listener: TcpListener, task: Task) -> anyhow::Result<()> {

@@ -6,6 +6,7 @@ use futures::future::join_all;
 use tokio::time::Instant;
 
 use super::Hook;
+use super::stride::Stride;
 use crate::leases::Leases;
 use crate::runtime::{Counter, Labelled, Metrics, Retry, Task};
 use crate::store::{LogCursor, LogRead, Partition, Store};
@@ -34,11 +35,12 @@ impl Dispatcher {
 
     /// When told to stop, it goes on until it has handled all there is, or fails.
     pub async fn run<H: Hook>(mut self, mut hook: H, task: Task) -> anyhow::Result<()> {
-        let (mut log, mut unread) = (self.store.watch_log(), BTreeSet::new());
+        let (mut log, mut unread, mut stride) = (self.store.watch_log(), BTreeSet::new(), Stride::default());
         let mut retry = Retry::new(format!("deliver events to the {} hook", H::NAME));
         loop {
             unread.extend(log.take());
-            let ours: Vec<_> = unread.iter().copied().filter(|&partition| self.leases.holds(partition)).collect();
+            let ours =
+                stride.choose(unread.iter().copied().filter(|&partition| self.leases.holds(partition)).collect());
             if ours.is_empty() {
                 if task.is_stopping() {
                     return Ok(());
@@ -53,10 +55,12 @@ impl Dispatcher {
                 continue;
             }
             let started = Instant::now();
-            match self.round(&mut hook, &ours, &mut unread).await {
+            let outcome = self.round(&mut hook, &ours, &mut unread).await;
+            stride.adapt(ours.len(), started.elapsed());
+            match outcome {
                 Ok(()) => {
                     retry.succeeded();
-                    let caught_up = ours.iter().all(|partition| !unread.contains(partition));
+                    let caught_up = !unread.iter().any(|&partition| self.leases.holds(partition));
                     if caught_up && !H::SPACING.is_zero() {
                         task.wait(tokio::time::sleep_until(started + H::SPACING)).await;
                     }

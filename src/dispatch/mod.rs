@@ -5,6 +5,7 @@
 
 mod feeder;
 mod frontier;
+mod stride;
 mod trimmer;
 
 use std::time::Duration;

@@ -116,7 +116,7 @@ impl Visit<'_> {
             MqttError::Refused { .. } => {
                 "name the user in mqtt.url, as mqtt://user@host, and set mqtt.password_file".into()
             }
-            MqttError::Link(_) => link_fix("mqtt", &text, mqtt.uses_tls()),
+            MqttError::Link(_) | MqttError::Cut => link_fix("mqtt", &text, mqtt.uses_tls()),
         };
         Finding::failure("broker", text, fix)
     }

@@ -20,7 +20,7 @@ pub async fn examine(visit: &Visit<'_>) -> Finding {
             format!("the broker kept {kept} of {SIZE} messages for a subscriber, so a burst loses reports and events"),
             "raise the broker's queue limit; in mosquitto.conf:",
         )
-        .and(["max_queued_messages 0", "max_queued_bytes 536870912"]),
+        .and(["max_queued_messages 10000000", "max_queued_bytes 536870912"]),
         Err(error) => Finding::unknown(CHECK, error),
     }
 }

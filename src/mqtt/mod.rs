@@ -20,6 +20,9 @@ pub enum MqttError {
     /// The link failed, and a new one may work.
     #[error("{0}")]
     Link(String),
+    /// The link failed while these messages were on it, which a broker may do to refuse one.
+    #[error("the connection to the broker was lost")]
+    Cut,
     /// The broker said no, and will again until its configuration changes.
     #[error("the broker refused {what}: {reason}")]
     Refused { what: String, reason: String },

@@ -15,6 +15,8 @@ use crate::runtime::{Retry, Task};
 const QUEUED_CALLS: usize = 256;
 const MAX_IN_FLIGHT: usize = 1024;
 const CALL_TIMEOUT: Duration = Duration::from_secs(20);
+/// A message that ends the link this many times in a row counts as refused.
+const CUTS: usize = 3;
 
 #[derive(Clone)]
 pub struct Publisher(mpsc::Sender<Call>);
@@ -51,7 +53,26 @@ impl Publisher {
 
     /// For messages that do not depend on each other: one that is refused holds back no other.
     pub async fn publish_each(&self, messages: Vec<Outgoing>) -> Result<Refusals, MqttError> {
-        self.call(messages, false).await
+        match self.call(messages.clone(), false).await {
+            Err(MqttError::Cut) => self.publish_singly(messages).await,
+            outcome => outcome,
+        }
+    }
+
+    /// Finds the message that a broker answers by hanging up, or else all the others would be repeated for ever.
+    async fn publish_singly(&self, messages: Vec<Outgoing>) -> Result<Refusals, MqttError> {
+        let mut refusals = Vec::new();
+        'messages: for (place, message) in messages.into_iter().enumerate() {
+            for _ in 0..CUTS {
+                match self.call(vec![message.clone()], false).await {
+                    Err(MqttError::Cut) => continue,
+                    outcome => refusals.extend(outcome?.pop().map(|(_, refusal)| (place, refusal))),
+                }
+                continue 'messages;
+            }
+            refusals.push((place, refused_publish(&message.topic, "it ends the connection each time")));
+        }
+        Ok(refusals)
     }
 
     async fn call(&self, messages: Vec<Outgoing>, stops_at_refusal: bool) -> Result<Refusals, MqttError> {
@@ -68,7 +89,7 @@ impl Publisher {
         };
         match tokio::time::timeout(CALL_TIMEOUT, call).await {
             Ok(Some(outcome)) => outcome,
-            Ok(None) => Err(MqttError::link("the connection to the broker was lost")),
+            Ok(None) => Err(MqttError::Cut),
             Err(_) => Err(MqttError::link("the broker did not confirm in time")),
         }
     }
@@ -83,11 +104,13 @@ impl Outbox {
                     Some(Err(error)) => error,
                     _ => return connection.close(false).await.or(Ok(())),
                 },
-                Err(error) => error,
+                Err(error) => {
+                    while let Ok(call) = self.calls.try_recv() {
+                        call.done.send(Err(error.clone())).ok();
+                    }
+                    error
+                }
             };
-            while let Ok(call) = self.calls.try_recv() {
-                call.done.send(Err(error.clone())).ok();
-            }
             retry.failed(&task, error).await;
         }
         Ok(())

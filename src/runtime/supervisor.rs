@@ -111,7 +111,7 @@ mod tests {
         for (stage, seconds) in [(Stage::Delivery, 60), (Stage::Commit, 1), (Stage::Intake, 2)] {
             let said = said.clone();
             supervisor.spawn(stage, "worker", |task| async move {
-                task.stopping().await;
+                task.wait(std::future::pending::<()>()).await;
                 tokio::time::sleep(Duration::from_secs(seconds)).await;
                 Ok(said.send(stage)?)
             });

@@ -53,10 +53,6 @@ impl Task {
     pub fn is_stopping(&self) -> bool {
         self.stop.is_cancelled()
     }
-
-    pub fn stopping(&self) -> impl Future<Output = ()> + Send + use<> {
-        self.stop.clone().cancelled_owned()
-    }
 }
 
 /// The progress of all tasks, for the watchdog and `/healthz`.

@@ -29,6 +29,10 @@ impl Partition {
     /// Whoever holds it also does the work that must be done once for the whole fleet.
     pub const FIRST: Self = Self(0);
 
+    pub fn all(count: u16) -> impl ExactSizeIterator<Item = Self> + Clone {
+        (0..count).map(Self)
+    }
+
     pub fn index(self) -> usize {
         self.0.into()
     }
@@ -59,7 +63,7 @@ impl Keys {
     }
 
     pub fn partitions(&self) -> impl ExactSizeIterator<Item = Partition> + Clone + use<> {
-        (0..self.partitions.len() as u16).map(Partition)
+        Partition::all(self.partitions.len() as u16)
     }
 
     pub fn partition_of(&self, device: &str) -> Partition {

@@ -32,12 +32,20 @@ impl Index {
     /// Up to `size` matches after the first `skip`, and the number of all matches.
     pub fn page(&self, filter: &Filter, skip: usize, size: usize) -> (Vec<Key>, usize) {
         let (mut keys, mut total) = (Vec::new(), 0);
-        self.scan(filter, |chunk, place| {
-            if total >= skip && keys.len() < size {
-                keys.push(Key::trusted(chunk.key(place)));
+        let Some(sieve) = Sieve::new(self, filter) else { return (keys, total) };
+        for chunk in &self.chunks {
+            let count = sieve.count(chunk);
+            if count > 0 && total + count > skip && keys.len() < size {
+                let mut number = total;
+                sieve.each(chunk, |place| {
+                    if number >= skip && keys.len() < size {
+                        keys.push(Key::trusted(chunk.key(place)));
+                    }
+                    number += 1;
+                });
             }
-            total += 1;
-        });
+            total += count;
+        }
         (keys, total)
     }
 
@@ -69,33 +77,69 @@ impl Index {
     }
 
     fn scan<'a>(&'a self, filter: &Filter, mut visit: impl FnMut(&'a Chunk, usize)) {
-        let (Some(product), Some(gateway)) =
-            (wanted(&self.products, &filter.product), wanted(&self.gateways, &filter.gateway))
-        else {
-            return;
-        };
+        if let Some(sieve) = Sieve::new(self, filter) {
+            self.chunks.iter().for_each(|chunk| sieve.each(chunk, |place| visit(chunk, place)));
+        }
+    }
+}
+
+/// A filter in the numbers of one index.
+struct Sieve {
+    status: Option<Status>,
+    product: Option<Number>,
+    gateway: Option<Number>,
+    /// By the number of a set of tags.
+    tagged: Option<Vec<bool>>,
+    keyword: Option<Finder<'static>>,
+}
+
+impl Sieve {
+    /// `None` if no device can match.
+    fn new(index: &Index, filter: &Filter) -> Option<Self> {
         let has_all = |tags: &Vec<CompactString>| filter.tags.iter().all(|tag| tags.contains(tag));
-        let tagged = (!filter.tags.is_empty()).then(|| self.tag_sets.select(has_all));
-        let matches = |row: &Row| {
-            filter.status.is_none_or(|status| row.status == status)
-                && product.is_none_or(|product| row.product == product)
-                && (gateway.is_none() || row.gateway == gateway)
-                && tagged.as_ref().is_none_or(|tagged| row.tags.is_some_and(|tags| tagged[tags.index()]))
-        };
         let keyword = filter.keyword.as_deref().map(fold).unwrap_or_default();
         // A newline would match across two keys.
         if keyword.contains('\n') {
-            return;
+            return None;
         }
-        let finder = Finder::new(&keyword);
-        for chunk in &self.chunks {
-            let mut check = |place: usize| {
-                if matches(&chunk.rows[place]) {
-                    visit(chunk, place);
-                }
-            };
-            if keyword.is_empty() { (0..chunk.rows.len()).for_each(check) } else { chunk.search(&finder, &mut check) }
+        Some(Self {
+            status: filter.status,
+            product: wanted(&index.products, &filter.product)?,
+            gateway: wanted(&index.gateways, &filter.gateway)?,
+            tagged: (!filter.tags.is_empty()).then(|| index.tag_sets.select(has_all)),
+            keyword: (!keyword.is_empty()).then(|| Finder::new(&keyword).into_owned()),
+        })
+    }
+
+    /// `&` rather than `&&`, since statuses follow no pattern that a processor could predict.
+    fn admits(&self, row: &Row) -> bool {
+        self.status.is_none_or(|status| row.status == status)
+            & self.product.is_none_or(|product| row.product == product)
+            & (self.gateway.is_none() | (row.gateway == self.gateway))
+            & self.tagged.as_ref().is_none_or(|tagged| row.tags.is_some_and(|tags| tagged[tags.index()]))
+    }
+
+    fn each(&self, chunk: &Chunk, mut visit: impl FnMut(usize)) {
+        let check = |place: usize| {
+            if self.admits(&chunk.rows[place]) {
+                visit(place);
+            }
+        };
+        match &self.keyword {
+            Some(keyword) => chunk.search(keyword, check),
+            None => (0..chunk.rows.len()).for_each(check),
         }
+    }
+
+    fn count(&self, chunk: &Chunk) -> usize {
+        let mut count = 0;
+        match (&self.keyword, &self.tagged, self.product.or(self.gateway), self.status) {
+            (Some(keyword), ..) => chunk.search(keyword, |place| count += usize::from(self.admits(&chunk.rows[place]))),
+            (None, None, None, None) => count = chunk.rows.len(),
+            (None, None, None, Some(status)) => count = chunk.rows.iter().filter(|row| row.status == status).count(),
+            _ => count = chunk.rows.iter().filter(|row| self.admits(row)).count(),
+        }
+        count
     }
 }
 

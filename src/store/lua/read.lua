@@ -14,10 +14,9 @@ if not split_position(from) then
 end
 
 local entries, follows, last = {}, head, from
-local start
+local start, count = nil, 1
 while last ~= head do
-  -- An entry holds from one event to hundreds, so a few are fetched at a time.
-  local fetched = redis.call('XRANGE', LOG, '(' .. last, '+', 'COUNT', 4)
+  local fetched = redis.call('XRANGE', LOG, '(' .. last, '+', 'COUNT', count)
   if #fetched == 0 then
     break
   end
@@ -30,9 +29,12 @@ while last ~= head do
     entries[#entries + 1] = last
     entries[#entries + 1] = entry[2][4]
   end
-  if select(2, split_position(last)) - start >= wanted then
+  local taken = select(2, split_position(last)) - start
+  if taken >= wanted then
     break
   end
+  -- An entry holds from one event to hundreds, so those so far suggest how many more to fetch.
+  count = math.min(math.ceil((wanted - taken) * #entries / 2 / taken), count * 2, 16)
 end
 
 return { head, { from, follows, micros, entries } }

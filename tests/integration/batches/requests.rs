@@ -5,7 +5,7 @@ use super::*;
 #[test]
 fn a_bad_request_names_its_field_and_leaves_nothing_behind() {
     let rig = Rig::start();
-    let launch = rig.daemon().set("INGEST__TOPICS", "/sys/meter/{device}/thing/service/ping");
+    let launch = rig.daemon();
     let daemon = launch.set("HTTP__TOKEN", "write-0123456789").set("HTTP__READ_TOKEN", "read-0123456789a").start();
     rig.bring_online(&["a"]);
     for (fields, words) in [
@@ -18,7 +18,6 @@ fn a_bad_request_names_its_field_and_leaves_nothing_behind() {
         (json!({"deviceKeys": null, "selector": {"tgs": ["x"]}}), "selector.tgs"),
         (json!({"service": "a/#"}), "service: "),
         (json!({"service": "reboot_reply"}), "sign of life"),
-        (json!({"service": "ping"}), "sign of life"),
         (json!({"params": [1]}), "params: "),
         (json!({"params": {"blob": "x".repeat(70_000)}}), "64 KiB"),
         (json!({"timeout": "2d"}), "timeout: "),

@@ -44,7 +44,7 @@ pub fn until_counted(daemon: &Http, expected: Value) {
 
 #[track_caller]
 pub fn until_versions(daemon: &Http, expected: Value) {
-    until_equal("the versions", || daemon.get("/products/meter/versions")["modules"][0]["versions"].take(), expected);
+    until_equal("the versions", || daemon.get("/products/meter/versions")["modules"][0]["versions"].clone(), expected);
 }
 
 #[test]
@@ -85,7 +85,7 @@ fn an_upgrade_is_offered_once_and_succeeds_only_with_the_new_version() {
     set(&daemon, &["a"], "offline");
     inform(&rig, &["a"], "1.0.0");
     step(&rig, "a", json!(100));
-    let upgrade = || daemon.get("/devices/a/versions")["items"][0]["upgrade"].take();
+    let upgrade = || daemon.get("/devices/a/versions")["items"][0]["upgrade"].clone();
     until("the last step shows", || upgrade()["step"] == 100);
     assert_eq!(upgrade()["state"], "upgrading");
 

@@ -24,7 +24,7 @@ impl Mosquitto {
     /// `lines` follow the usual ones in the config file, and override them.
     pub fn with(lines: &[&str]) -> Self {
         Self::configured(|port, _| {
-            let usual = "allow_anonymous true\nmax_queued_messages 0\nset_tcp_nodelay true\npersistence true";
+            let usual = "allow_anonymous true\nmax_queued_messages 10000000\nset_tcp_nodelay true\npersistence true";
             format!("listener {port} 127.0.0.1\n{usual}\n{}", lines.join("\n"))
         })
     }

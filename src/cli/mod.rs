@@ -111,7 +111,7 @@ impl Cli {
                 // `serve --token` must not seem to protect anything.
                 ensure!(
                     endpoint == Endpoint::default(),
-                    "--url, --token, --token-file and --ca-file are for commands that ask a running daemon; \
+                    "--url and the options for tokens and TLS files are for commands that ask a running daemon; \
                      this one takes settings, such as http.listen and http.token"
                 );
                 command.run(json).await

@@ -33,7 +33,12 @@ struct Product {
 impl Status {
     pub async fn run(self, Remote { client, json }: Remote) -> anyhow::Result<ExitCode> {
         let mut answer: serde_json::Map<String, Value> = client.get(&["stats"]).json().await?;
-        answer.insert("products".into(), json!(client.list::<Value>(&["products"], &(), usize::MAX).await?.items));
+        let products = match client.list::<Value>(&["products"], &(), usize::MAX).await {
+            // Redis may be away, and the counts say so.
+            Err(_) if answer.get("hearing") == Some(&json!(false)) => Vec::new(),
+            products => products?.items,
+        };
+        answer.insert("products".into(), json!(products));
         let answer = Value::Object(answer);
         output::either(json, &answer, |overview| show(client.address(), overview))?;
         Ok(if answer["hearing"] == true { ExitCode::SUCCESS } else { NOT_WELL.into() })

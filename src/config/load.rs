@@ -33,14 +33,16 @@ pub fn load(file: Option<&Path>) -> anyhow::Result<Settings> {
 pub(super) fn parse(text: &str, variables: impl Iterator<Item = (String, String)>) -> anyhow::Result<Settings> {
     // The errors of `config` would quote the line at fault.
     syntax::table(text)?;
-    let variables = variables.filter(|(name, _)| !CLIENT_VARIABLES.contains(&name.as_str())).collect();
+    let variables: config::Map<_, _> = variables.filter(|(name, _)| !CLIENT_VARIABLES.contains(&name.as_str())).collect();
     let environment =
-        Environment::with_prefix("PRESENCED").prefix_separator("_").separator("__").source(Some(variables));
+        Environment::with_prefix("PRESENCED").prefix_separator("_").separator("__").source(Some(variables.clone()));
     let merged = Config::builder().add_source(File::from_str(text, FileFormat::Toml)).add_source(environment);
     let merged = merged.build()?;
     let mut settings: Settings = serde_path_to_error::deserialize(merged).map_err(|error| {
         let setting = error.path().to_string();
-        anyhow!("{setting}: {}", cause(error.into_inner()))
+        let variable = format!("PRESENCED_{}", setting.to_uppercase().replace('.', "__"));
+        let origin = if variables.contains_key(&variable) { format!(" (set by {variable})") } else { String::new() };
+        anyhow!("{setting}: {}{origin}", cause(error.into_inner()))
     })?;
     settings.redis.resolve()?;
     settings.mqtt.resolve()?;
@@ -136,6 +138,7 @@ mod tests {
     fn an_error_names_the_setting_and_the_fix() {
         for (name, value, setting, fix) in [
             ("PRESENCE__DEFAULT_TIMEOT", "2s", "presence.default_timeot", "`default_timeout`"),
+            ("COLOUR", "red", "colour", "set by PRESENCED_COLOUR"),
             ("PRESENCE__DEFAULT_TIMEOUT", "0", "presence.default_timeout", "1s to 400d"),
             ("PRESENCE__UNKNOWN_DEVICES", "drop", "presence.unknown_devices", "`ignore`"),
             ("PRESENCE__FLAP_COUNT", "many", "presence.flap_count", "an integer"),

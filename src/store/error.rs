@@ -51,7 +51,9 @@ impl From<Error> for StoreError {
         } else if text.contains("UNPREPARED") {
             Self::Emptied
         } else if passing || PASSING.iter().any(|word| text.contains(word)) {
-            Self::Unreachable(text.to_owned())
+            // fred gives an error of the system in its debug form.
+            let words = text.strip_prefix("Os {").and_then(|fields| fields.split('"').nth(1));
+            Self::Unreachable(words.unwrap_or(text).to_owned())
         } else {
             Self::Refused(text.to_owned())
         }

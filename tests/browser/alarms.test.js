@@ -95,7 +95,7 @@ test("a new scene runs, and its run is shown", async (t) => {
   await page.getByRole("link", { name: "tell" }).click();
   await shows(card(page, "Runs"), "It has not run yet");
   await lose("l1", "lamp");
-  await shows(row(card(page, "Runs"), "l1"), /Succeeded .+ lost\/l1/);
+  await shows(row(card(page, "Runs"), "l1"), /Succeeded .+ mqtt:lost\/l1/);
 
   await page.goBack();
   await press(row(page, "tell"), "Delete");

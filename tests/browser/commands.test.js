@@ -35,7 +35,8 @@ test("a batch shows its progress while it runs, and can be stopped", async (t) =
   await site.set("online", ["mute"], "other");
   const page = await open(t, site, "/devices/sim-000001");
   await press(page, "Send a command");
-  await submit(page, "Send", { Service: "ping", "Time to answer": "1h", "Device keys": "sim-000001\nmute\n\nmute" });
+  await page.getByRole("textbox", { name: "Device keys" }).fill("sim-000001\nmute\n\nmute");
+  await submit(page, "Send", { Service: "ping", "Time to answer": "1h" });
   await shows(card(page, "ping"), /Running .+ 50% .+ Succeeded 1 Failed 0 Offline 0 Pending 1/);
   await press(page, "Stop");
   await submit(page, "Stop");

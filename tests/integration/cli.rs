@@ -20,6 +20,11 @@ fn status_counts_the_fleet_and_says_when_it_is_not_heard() {
     let deaf = eventually("status fails", || Some(daemon.cli(&["status"])).filter(|ran| ran.code == 3));
     assert!(deaf.out.contains("NO: "), "{}", deaf.out);
     daemon.cli(&["why", "a"]).prints(&["cannot hear"]);
+
+    rig.broker.restart();
+    rig.redis.stop();
+    let deaf = eventually("it names Redis", || Some(daemon.cli(&["status"])).filter(|ran| ran.out.contains("Redis")));
+    assert!(deaf.code == 3 && !daemon.log().contains("Os {"), "{}", daemon.log());
 }
 
 #[test]

@@ -51,7 +51,7 @@ pub struct AlarmView {
     acknowledged_at: Option<Millis>,
     acknowledged_by: Option<String>,
     comment: Option<String>,
-    /// The silence that keeps it from being sent.
+    /// A silence that selects it, and holds it back unless it has been sent.
     silenced_by: Option<Key>,
     /// How many alarms of devices behind this gateway it stands for.
     covered: u64,
@@ -95,7 +95,13 @@ impl Alarms {
         let covering: Vec<_> =
             alarms.iter().filter(|alarm| alarm.course.covers).map(|alarm| alarm.id.clone()).collect();
         let mut counts = self.store.covered_alarms(&covering).await?.into_iter();
-        let with_count = |alarm: Alarm| {
+        let (silences, now) = (self.silences.current().await?, crate::presence::now());
+        let with_count = |mut alarm: Alarm| {
+            // One that was sent before the silence began has no record of it.
+            if alarm.is_firing() && alarm.course.silence.is_none() {
+                let muting = silences.iter().find(|(_, silence)| silence.mutes(&alarm, now));
+                alarm.course.silence = muting.map(|(id, _)| id.clone());
+            }
             let covered = if alarm.course.covers { counts.next().unwrap_or_default() } else { 0 };
             view(alarm, covered)
         };

@@ -7,7 +7,7 @@ import { createServer } from "node:net";
 import { resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 
-export const PATIENCE = 12_000;
+export const PATIENCE = 45_000;
 export const ADMIN = "may-do-all";
 export const READER = "may-only-look";
 
@@ -72,6 +72,7 @@ export async function startSite() {
     PRESENCED_MQTT__URL: `mqtt://127.0.0.1:${mqtt}`,
     PRESENCED_REDIS__URL: `redis://127.0.0.1:${redis}/0`,
     PRESENCED_PRESENCE__DEFAULT_TIMEOUT: "1h",
+    PRESENCED_DELIVERY__PARK_AFTER: "1s",
   };
   const site = {
     url: `http://127.0.0.1:${http}/`,

@@ -44,7 +44,7 @@ function render([scene, runs]) {
 function runTable(runs) {
   /** @param {SceneRun} run */
   const steps = ({ steps, detail, resumesAt }) => [
-    h("ol", {}, ...steps.map((step) => h("li", {}, h("span.tag", {}, ACTIONS[step.action]?.label), " ", step.detail))),
+    h("ol", {}, ...steps.map((step) => h("li", {}, step.detail))),
     detail && aside(detail),
     resumesAt && aside(t("Goes on at"), " ", timeOf(resumesAt)),
   ];

@@ -21,14 +21,18 @@ pub fn run() {
         .lines()
         .map(|line| serde_json::from_str::<serde_json::Value>(line).unwrap()["deviceKey"].take())
         .collect();
-    let body =
-        json!({"deviceKeys": keys, "service": "reboot", "params": {}, "timeout": "10s", "rate": 20_000}).to_string();
-    let mut path = String::new();
-    let accepted = seconds(|| {
-        let batch = Answer::to(daemon.request("POST", "/api/v1/batches").body(body)).success();
-        path = format!("/batches/{}", batch["id"].as_str().unwrap());
-    });
-    row("A batch to 100,000 devices is accepted", format!("{:.0} ms", accepted * 1000.0), "");
-    row("Its progress, while it runs", format!("{:.2} ms", median_time(|_| drop(daemon.get(&path)))), "");
-    wait("the batch is complete", || daemon.get(&path)["completed"] == DEVICES);
+    // The default rate, and one that leaves no core free.
+    for rate in [2000, 20_000] {
+        let batch = json!({"deviceKeys": keys, "service": "reboot", "params": {}, "timeout": "10s", "rate": rate});
+        let (body, mut path) = (batch.to_string(), String::new());
+        let accepted = seconds(|| {
+            let batch = Answer::to(daemon.request("POST", "/api/v1/batches").body(body)).success();
+            path = format!("/batches/{}", batch["id"].as_str().unwrap());
+        });
+        wait("replies come in", || daemon.get(&path)["completed"].as_u64() > Some(2000));
+        let progress = median_time(|_| drop(daemon.get(&path)));
+        let figure = format!("accepted in {:.0} ms, progress read in {progress:.2} ms", accepted * 1000.0);
+        row(&format!("A batch to 100,000 devices, at {rate} a second"), figure, "");
+        wait("the batch is complete", || daemon.get(&path)["completed"] == DEVICES);
+    }
 }

@@ -33,7 +33,8 @@ pub fn load(file: Option<&Path>) -> anyhow::Result<Settings> {
 pub(super) fn parse(text: &str, variables: impl Iterator<Item = (String, String)>) -> anyhow::Result<Settings> {
     // The errors of `config` would quote the line at fault.
     syntax::table(text)?;
-    let variables: config::Map<_, _> = variables.filter(|(name, _)| !CLIENT_VARIABLES.contains(&name.as_str())).collect();
+    let variables: config::Map<_, _> =
+        variables.filter(|(name, _)| !CLIENT_VARIABLES.contains(&name.as_str())).collect();
     let environment =
         Environment::with_prefix("PRESENCED").prefix_separator("_").separator("__").source(Some(variables.clone()));
     let merged = Config::builder().add_source(File::from_str(text, FileFormat::Toml)).add_source(environment);

@@ -1,7 +1,8 @@
 //! Visits one partition's deadlines as they fall due.
 //!
 //! Twice a second it looks a little ahead and moves the entries of devices that have reported since.
-//! What stays is about to expire, so the sweep can sleep until exactly then.
+//! What stays is about to expire, so the sweep can sleep until exactly then. A daemon that is alone skips
+//! most looks at a partition in which nothing is near and nothing has been written.
 
 use std::time::Duration;
 
@@ -16,6 +17,8 @@ use crate::store::{Outlook, Partition, RetimeStep, Store, StoreResult};
 /// Shorter than any timeout, so no deadline can be set and pass between two looks.
 const LOOK_INTERVAL: Duration = Duration::from_millis(500);
 const LOOK_AHEAD: Millis = 600;
+/// The longest that looks are skipped, which bounds the harm of a write that we do not know of.
+const LONGEST_CALM: Duration = Duration::from_secs(3);
 /// Deadlines closer together than this are visited in one call.
 const SPACING: Millis = 20;
 
@@ -32,14 +35,22 @@ impl Sweep {
     pub async fn run(mut self, task: Task) -> anyhow::Result<()> {
         let mut backoff = Backoff::new(Duration::from_millis(50), LOOK_INTERVAL);
         let (mut next_look, mut retime) = (Instant::now(), RetimeStep::default());
+        let mut calm: Option<(u64, Instant)> = None;
         while task.wait(self.leases.holding(self.partition)).await.is_some() {
             let looks_ahead = Instant::now() >= next_look;
             if looks_ahead {
                 let looks = self.origin.elapsed().div_duration_f64(LOOK_INTERVAL) as u32;
                 next_look = self.origin + LOOK_INTERVAL * (looks + 1);
             }
+            let (stirs, started) = (self.store.stirs(self.partition), Instant::now());
+            calm.take_if(|&mut (before, until)| before != stirs || started >= until || self.ear.has_peers());
+            if calm.is_some() {
+                task.wait(sleep_until(next_look)).await;
+                continue;
+            }
             match self.round(if looks_ahead { LOOK_AHEAD } else { 0 }, &mut retime, &task).await {
                 Ok(outlook) => {
+                    calm = is_calm(outlook).then_some((stirs, started + LONGEST_CALM));
                     backoff.reset();
                     task.wait(self.rest(outlook, next_look)).await;
                 }
@@ -100,4 +111,10 @@ impl Sweep {
             hearing.changed().await.ok();
         }
     }
+}
+
+/// Whether no look could find work within [`LONGEST_CALM`].
+fn is_calm(Outlook { now, deadline, verdict, settling, retiming }: Outlook) -> bool {
+    let far = now + (LONGEST_CALM + LOOK_INTERVAL).as_millis() as Millis + LOOK_AHEAD;
+    !retiming && [deadline, verdict, settling].into_iter().flatten().all(|time| time > far)
 }

@@ -56,8 +56,9 @@ impl Fleet {
                 }
             });
         }
+        let mut look_up = index.reader();
         for (device, status) in snapshot.statuses {
-            let known = index.get(&device);
+            let known = look_up(&device);
             let stated = (status != Status::Offline, status == Status::Unstable);
             let agrees = known.is_some_and(|entry| (entry.reachable, entry.marked) == stated);
             let signal = Signal::new(device, snapshot.product.clone(), Evidence::Snapshot(status));

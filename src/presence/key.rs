@@ -33,6 +33,7 @@ impl Key {
         match text.len() {
             0 => Err(InvalidKey::Empty),
             length if length > MAX_BYTES => Err(InvalidKey::TooLong(length)),
+            _ if text.bytes().all(|byte| byte.is_ascii_graphic() && !b"/+#".contains(&byte)) => Ok(Self(text.into())),
             _ => match text.chars().find(|&c| matches!(c, '/' | '+' | '#') || is_unprintable(c)) {
                 Some(forbidden) => Err(InvalidKey::Forbidden(forbidden)),
                 None => Ok(Self(text.into())),

@@ -84,6 +84,8 @@ struct Shared {
     heads: heads::Heads,
     /// The number of devices in each partition, as last seen.
     sizes: Vec<AtomicU64>,
+    /// How many calls on devices each partition has had.
+    stirs: Vec<AtomicU64>,
     /// Held by a call that could take the fleet past its limit.
     last_places: tokio::sync::Mutex<()>,
     preparing: tokio::sync::Mutex<()>,

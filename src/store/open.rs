@@ -62,6 +62,7 @@ impl Store {
             bells: Default::default(),
             heads: Heads::new(partitions),
             sizes: (0..partitions).map(|_| AtomicU64::new(0)).collect(),
+            stirs: (0..partitions).map(|_| AtomicU64::new(0)).collect(),
             last_places: Default::default(),
             preparing: Default::default(),
             emptied: metrics.counter("redis_emptied", "Times that Redis was found to have lost its data"),

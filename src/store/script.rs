@@ -4,6 +4,7 @@
 //! starts with a word such as `message` or `subscribe` for pub/sub traffic, and alters or drops it.
 
 use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use fred::prelude::*;
 
@@ -25,7 +26,21 @@ macro_rules! script {
 }
 pub(super) use script;
 
+/// Counts a call when it ends, in whatever way.
+struct Stirring<'a>(&'a AtomicU64);
+
+impl Drop for Stirring<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_add(1, Ordering::Relaxed);
+    }
+}
+
 impl Store {
+    /// Rises whenever this daemon may have given the partition an earlier deadline, or Redis may have lost writes.
+    pub fn stirs(&self, partition: Partition) -> u64 {
+        self.0.stirs[partition.index()].load(Ordering::Relaxed) + self.interruptions()
+    }
+
     /// Runs a script that opens with `lib/partition.lua`, given the status keys of `devices`.
     pub(super) async fn on_partition<T: FromValue>(
         &self,
@@ -37,6 +52,7 @@ impl Store {
     ) -> StoreResult<T> {
         let mut keys = self.0.keys.of(partition).core().to_vec();
         keys.extend(self.0.keys.statuses(devices.iter().copied()));
+        let _stirring = (!devices.is_empty()).then(|| Stirring(&self.0.stirs[partition.index()]));
         let (head, result): (String, Value) = self.eval(lane, script, keys, arguments).await?;
         self.0.heads.observe(partition, head.parse()?);
         Ok(result.convert()?)

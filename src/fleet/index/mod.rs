@@ -63,6 +63,19 @@ impl Index {
         Some(self.entry(&chunk.rows[chunk.find(device).ok()?]))
     }
 
+    /// Does what [`Index::get`] does, and faster for keys that come in their order.
+    pub fn reader<'a>(&'a self) -> impl FnMut(&str) -> Option<Entry<'a>> {
+        let (mut at, mut next) = (0, 0);
+        move |device| {
+            if self.chunks[at].rows.len() <= next || self.chunks[at].key(next) != device {
+                at = self.chunk_for(device);
+                next = self.chunks[at].find(device).ok()?;
+            }
+            next += 1;
+            Some(self.entry(&self.chunks[at].rows[next - 1]))
+        }
+    }
+
     /// For one product, or for the whole fleet.
     pub fn counts(&self, product: Option<&Key>) -> Counts {
         match product {

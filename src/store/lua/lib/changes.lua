@@ -31,6 +31,8 @@ local function create(name, index, product)
   local d = {
     name = name, key = status_key(index), seq = 0, since = now, reason = 'registered', product = product,
     gateway = '', link = '', flips = '', told_unstable = false, untold = true, caught_up = true,
+    -- See `decode`.
+    seen = nil, span = nil, via = nil, expiry = nil, reachable = nil,
   }
   devices[name] = d
   touch(d)
@@ -126,8 +128,8 @@ local function commit()
   for _, d in ipairs(changed) do
     if d.expiry then
       -- See refresh.lua for the value.
-      local value = is_plain(d) and string.format('-%d', d.span) or string.format('@%d', d.expiry)
-      local expiry = string.format('%d', d.expiry)
+      local expiry = number_or_blank(d.expiry)
+      local value = is_plain(d) and '-' .. number_or_blank(d.span) or '@' .. expiry
       redis.call('SET', d.key, value, 'PXAT', expiry)
       push(deadlines, expiry, d.name)
     elseif d.was_running and (d.due or not d.reachable) then
@@ -135,7 +137,7 @@ local function commit()
       push(stopped, d.name)
     end
     if d.verdict then
-      push(lapsed, string.format('%d', d.verdict), d.name)
+      push(lapsed, number_or_blank(d.verdict), d.name)
     elseif d.was_lapsed and not d.due then
       push(returned, d.name)
     end

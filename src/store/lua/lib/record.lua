@@ -20,6 +20,8 @@ local function decode(text)
     reachable = flags == 'r', seq = tonumber(seq), since = since, reason = reason, seen = seen and since + seen,
     span = tonumber(span), product = product, timeout = tonumber(timeout), gateway = gateway, link = link,
     linked = tonumber(linked), due = tonumber(due), flips = flips,
+    -- Named so that the table is made large enough for what changes.lua adds, and need not grow.
+    name = nil, key = nil, changed = nil, text = nil,
   }
   if flags ~= 'r' and flags ~= '' then
     local function has(flag)
@@ -31,14 +33,19 @@ local function decode(text)
   return device
 end
 
+-- The devices of one call share most of their numbers, and formatting one is slow.
+local digits = {}
 local function number_or_blank(number)
-  return number and string.format('%d', number) or ''
+  if number and not digits[number] then
+    digits[number] = string.format('%d', number)
+  end
+  return number and digits[number] or ''
 end
 
 local function encode(d)
-  local flags = (d.reachable and 'r' or '') .. (d.flapping and 'f' or '') .. (d.marked and 'm' or '')
-    .. (d.disabled and 'd' or '') .. (d.via and 'v' or '') .. (d.leaving and 'x' or '')
-  return string.format('%s\t%d\t%d\t', flags, d.seq, d.since) .. d.reason .. '\t'
+  return (d.reachable and 'r' or '') .. (d.flapping and 'f' or '') .. (d.marked and 'm' or '')
+    .. (d.disabled and 'd' or '') .. (d.via and 'v' or '') .. (d.leaving and 'x' or '') .. '\t'
+    .. number_or_blank(d.seq) .. '\t' .. number_or_blank(d.since) .. '\t' .. d.reason .. '\t'
     .. number_or_blank(d.seen and d.seen - d.since) .. '\t' .. number_or_blank(d.span) .. '\t' .. d.product .. '\t'
     .. number_or_blank(d.timeout) .. '\t' .. d.gateway .. '\t' .. d.link .. '\t' .. number_or_blank(d.linked) .. '\t'
     .. number_or_blank(d.due) .. '\t' .. d.flips

@@ -37,11 +37,11 @@ fn number_after(text: &str, field: &str) -> f64 {
     value.split_whitespace().next().unwrap().parse().unwrap()
 }
 
-/// The time of the slowest command so far, in milliseconds, if any took 2.
-pub fn slowest_command(redis: &Redis) -> f64 {
+/// In milliseconds, the commands so far that took 2 or more, and a 2 in case there is none.
+pub fn slow_commands(redis: &Redis) -> Vec<f64> {
     let entries: Vec<Vec<redis::Value>> = redis.call(&["SLOWLOG", "GET", "100000"]);
     let micros = entries.iter().map(|entry| redis::from_redis_value::<f64>(entry[2].clone()).unwrap());
-    micros.fold(0.0, f64::max) / 1000.0
+    micros.map(|micros| micros / 1000.0).chain([2.0]).collect()
 }
 
 pub fn quantile(mut values: Vec<f64>, share: f64) -> f64 {

@@ -20,7 +20,7 @@ pub fn run(devices: usize) {
     let send = |body: String| Answer::to(daemon.request("PUT", "/api/v1/status").body(body)).success();
     send(snapshot(0));
     wait("the first snapshot is announced", || tap.online() >= devices / 2);
-    let times = [1, 2, 3].map(|turned| {
+    let times = [1, 2, 3, 4, 5].map(|turned| {
         std::thread::sleep(std::time::Duration::from_secs(2));
         let body = snapshot(turned);
         seconds(|| assert_eq!(send(body)["changed"], devices / 20)) * 1000.0

@@ -8,8 +8,8 @@ use serde_json::json;
 
 use crate::Servers;
 use crate::load::{Tap, Wire, key, packets};
-use crate::measure::{cpu, megabytes, quantile, redis_bytes, row, seconds, slowest_command, wait};
-use crate::rig::{Daemon, Redis};
+use crate::measure::{cpu, megabytes, quantile, redis_bytes, row, seconds, slow_commands, wait};
+use crate::rig::{Answer, Daemon, Redis};
 
 const DYING: usize = 1000;
 const DYING_TIMEOUT: Duration = Duration::from_secs(3);
@@ -35,7 +35,8 @@ pub fn run(devices: usize) {
 
     let took = all_fall_silent(&daemon, &tap, &wire, &round, devices);
     row(&format!("{devices} devices go offline at once"), format!("{took:.1} s"), "");
-    row("Longest script", format!("{:.1} ms", slowest_command(&servers.redis)), "");
+    let [longest, usual] = [1.0, 0.99].map(|share| quantile(slow_commands(&servers.redis), share));
+    row("Longest script", format!("{longest:.1} ms; of those over 2 ms, 99% end within {usual:.1} ms"), "");
 }
 
 /// Milliseconds from each deadline, counted from when its report was sent, to its announcement; and the CPU used.
@@ -74,8 +75,10 @@ fn all_fall_silent(daemon: &Daemon, tap: &Tap, wire: &Wire, round: &[u8], device
     wire.send(round);
     tap.bring_online(wire, &packets("lamp", marker..marker + 1, QoS::AtMostOnce), 1);
     // Long enough that applying it to the fleet is over before the first deadline.
-    let timeout = start.elapsed() + Duration::from_secs(2 + devices as u64 / 40_000);
-    daemon.put("/products/meter", json!({"timeout": timeout.as_secs_f64()}));
+    let timeout = start.elapsed() + Duration::from_secs(2 + devices as u64 / 15_000);
+    let body = json!({"timeout": timeout.as_secs_f64()}).to_string();
+    Answer::to(daemon.request("PUT", "/api/v1/products/meter").body(body).timeout(timeout)).success();
+    assert!(start.elapsed() < timeout, "the timeout took too long to apply");
     wait("the devices go offline", || tap.offline() >= expected);
     (start.elapsed() - timeout).as_secs_f64()
 }

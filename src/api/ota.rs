@@ -14,7 +14,7 @@ use super::extract::{Body, Named, Params};
 use super::page::{Page, Paging};
 use super::problem::{Answer, Problem};
 use super::rules::{self, Shown, Writing};
-use crate::hooks::ota::{Campaign, DeviceUpgrade, ModuleVersion, Progress, Spread, UpgradeState};
+use crate::hooks::ota::{Campaign, CampaignState, DeviceUpgrade, ModuleVersion, Progress, Spread, UpgradeState};
 use crate::hooks::rules::Rule;
 use crate::presence::Key;
 
@@ -48,29 +48,41 @@ struct Versions {
     items: Vec<ModuleVersion>,
 }
 
+/// It can be written back as it is.
+#[derive(Serialize, ToSchema)]
+struct StatedCampaign {
+    #[serde(flatten)]
+    campaign: Shown<Campaign>,
+    /// That of the stored campaign, if there is one. A write ignores it.
+    state: Option<CampaignState>,
+}
+
 /// List campaigns, sorted by name
-#[utoipa::path(get, path = "/ota-campaigns", tag = "ota", params(Paging), responses((status = OK, body = Page<Shown<Campaign>>)))]
-async fn list_campaigns(State(app): State<App>, Params(paging): Params<Paging>) -> Answer<Page<Shown<Campaign>>> {
-    rules::list(&app.campaigns.rules, paging).await
+#[utoipa::path(get, path = "/ota-campaigns", tag = "ota", params(Paging), responses((status = OK, body = Page<StatedCampaign>)))]
+async fn list_campaigns(State(app): State<App>, Params(paging): Params<Paging>) -> Answer<Page<StatedCampaign>> {
+    Ok(Json(rules::list(&app.campaigns.rules, paging).await?.0.map(with_state(&app).await?)))
 }
 
 /// Get a campaign
-#[utoipa::path(get, path = "/ota-campaigns/{name}", tag = "ota", params(("name" = String, Path)), responses((status = OK, body = Shown<Campaign>)))]
-async fn get_campaign(State(app): State<App>, Named(name): Named) -> Answer<Shown<Campaign>> {
-    rules::get(&app.campaigns.rules, name).await
+#[utoipa::path(get, path = "/ota-campaigns/{name}", tag = "ota", params(("name" = String, Path)), responses((status = OK, body = StatedCampaign)))]
+async fn get_campaign(State(app): State<App>, Named(name): Named) -> Answer<StatedCampaign> {
+    Ok(Json(with_state(&app).await?(rules::get(&app.campaigns.rules, name).await?.0)))
 }
 
 /// Create or replace a campaign
 ///
 /// It keeps its progress unless its product, module or version changes.
-#[utoipa::path(put, path = "/ota-campaigns/{name}", tag = "ota", params(("name" = String, Path), Writing), request_body = Campaign, responses((status = OK, body = Shown<Campaign>)))]
+#[utoipa::path(put, path = "/ota-campaigns/{name}", tag = "ota", params(("name" = String, Path), Writing), request_body = Campaign, responses((status = OK, body = StatedCampaign)))]
 async fn put_campaign(
     State(app): State<App>,
     Named(name): Named,
     Params(writing): Params<Writing>,
-    Body(body): Body<Value>,
-) -> Answer<Shown<Campaign>> {
-    rules::put(&app.campaigns.rules, name, writing, body).await.inspect(|_| app.campaigns.changed())
+    Body(mut body): Body<Value>,
+) -> Answer<StatedCampaign> {
+    body.as_object_mut().and_then(|fields| fields.remove("state"));
+    let Json(campaign) = rules::put(&app.campaigns.rules, name, writing, body).await?;
+    app.campaigns.changed();
+    Ok(Json(with_state(&app).await?(campaign)))
 }
 
 /// Delete a campaign, and its progress
@@ -88,7 +100,7 @@ async fn pause_campaign(State(app): State<App>, Named(name): Named) -> Answer<Pr
 
 /// Go on after a pause or a halt
 ///
-/// The failures so far no longer count toward `abortAbove`.
+/// After a halt, the failures so far no longer count toward `abortAbove`.
 #[utoipa::path(post, path = "/ota-campaigns/{name}/resume", tag = "ota", params(("name" = String, Path)), responses((status = OK, body = Progress)))]
 async fn resume_campaign(State(app): State<App>, Named(name): Named) -> Answer<Progress> {
     app.campaigns.set_paused(&name, false).await?;
@@ -134,6 +146,14 @@ async fn get_product_versions(
     Params(ModuleQuery { module }): Params<ModuleQuery>,
 ) -> Answer<Spread> {
     Ok(Json(app.campaigns.spread(&key, module.as_deref()).await?))
+}
+
+async fn with_state(app: &App) -> Result<impl Fn(Shown<Campaign>) -> StatedCampaign + use<>, Problem> {
+    let all = app.campaigns.progress().await?;
+    Ok(move |campaign: Shown<Campaign>| {
+        let state = all.iter().find(|progress| progress.name == campaign.name).map(|progress| progress.state);
+        StatedCampaign { campaign, state }
+    })
 }
 
 async fn progress(app: &App, name: &Key) -> Answer<Progress> {

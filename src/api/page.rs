@@ -44,6 +44,13 @@ pub struct Page<T> {
     page_size: usize,
 }
 
+impl<T> Page<T> {
+    pub fn map<U>(self, change: impl Fn(T) -> U) -> Page<U> {
+        let Self { items, total, page, page_size } = self;
+        Page { items: items.into_iter().map(change).collect(), total, page, page_size }
+    }
+}
+
 impl Paging {
     pub fn skip(self) -> usize {
         (self.page - 1).saturating_mul(self.page_size)

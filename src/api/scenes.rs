@@ -35,7 +35,7 @@ async fn get_scene(State(app): State<App>, Named(name): Named) -> Answer<Shown<S
 
 /// Create or replace a scene
 ///
-/// Runs that wait go on with the new actions if they are of the same kinds in the same order, and are cancelled otherwise.
+/// Runs that wait go on with the new actions if the trigger and the kinds of action stay the same, and are cancelled otherwise.
 #[utoipa::path(put, path = "/scenes/{name}", tag = "scenes", params(("name" = String, Path), Writing), request_body = Scene, responses((status = OK, body = Shown<Scene>)))]
 async fn put_scene(
     State(app): State<App>,

@@ -76,10 +76,12 @@ pub fn word<'de, T: Deserialize<'de>>(name: &str) -> Option<T> {
 
 /// The last of the `N` holds the rest of the line.
 pub fn fields<const N: usize>(line: &str) -> Option<[&str; N]> {
-    let mut parts = line.splitn(N, '\t');
-    let mut fields = [""; N];
-    for field in &mut fields {
-        *field = parts.next()?;
+    // Fields are too short for the searching of `split` to pay.
+    let (mut fields, mut rest) = ([""; N], line);
+    for field in &mut fields[..N - 1] {
+        let end = rest.bytes().position(|byte| byte == b'\t')?;
+        (*field, rest) = (&rest[..end], &rest[end + 1..]);
     }
+    fields[N - 1] = rest;
     Some(fields)
 }

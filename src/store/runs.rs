@@ -63,6 +63,11 @@ impl Store {
         self.newest(&keys::runs(scene), skip, size).await
     }
 
+    pub async fn forget_all_runs(&self, scene: &str) -> StoreResult<()> {
+        let [waiting, ended] = keys::runs(scene);
+        self.0.redis.command(Lane::Bulk, "UNLINK", waiting, [ended.into_bytes().into()]).await
+    }
+
     /// Forgets those of a scene's ended runs that are `unwanted`.
     pub async fn forget_runs(&self, scene: &str, unwanted: impl Fn(&str) -> bool) -> StoreResult<()> {
         let [_, ended] = keys::runs(scene);

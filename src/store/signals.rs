@@ -16,7 +16,7 @@ static REFRESH: Script = script!("refresh", []);
 static SIGNAL: Script = script!("signal", ["clock", "partition", "record", "timing", "changes"]);
 
 /// Extending a key is several times cheaper than a transition, so more fit in one call.
-const REFRESH_SLICE: usize = 8 * SLICE;
+const REFRESH_SLICE: usize = 5 * SLICE;
 
 /// What became of some signals. Those not named here have taken effect.
 #[derive(Debug, Default)]

@@ -68,7 +68,8 @@ impl Outbox {
     }
 
     /// Puts deliveries back in their old places, to be tried at once. A webhook takes the settings that
-    /// its rule has for that URL now, which are among those that `current` gives.
+    /// its rule has for that URL now, which are among those that `current` gives. A parked offer is
+    /// discarded instead, as only its campaign knows whether and when to make another.
     pub async fn replay(&self, ids: &[String], current: impl Fn(&Source) -> Vec<Webhook>) -> StoreResult<usize> {
         let mut count = 0;
         for slice in ids.chunks(REPLAYED_AT_ONCE) {
@@ -83,7 +84,8 @@ impl Outbox {
                         *webhook = only;
                     }
                 }
-                changes.push((delivery.id.clone(), Some(delivery.encode())));
+                let is_stale = stored.state == DeliveryState::Parked && matches!(delivery.source, Source::Campaign(_));
+                changes.push((delivery.id.clone(), (!is_stale).then(|| delivery.encode())));
             }
             count += self.0.revise_deliveries(changes).await?;
         }

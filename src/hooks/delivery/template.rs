@@ -27,13 +27,22 @@ impl<const N: usize> From<[(&'static str, String); N]> for Values {
 impl Values {
     /// Text as it is, with values escaped if that text is JSON; anything else as JSON.
     pub fn payload(&self, template: &Value) -> Result<String, String> {
-        let is_json = |text: &str| serde_json::from_str::<IgnoredAny>(text).is_ok();
+        let is_json_with = |text: &str, stand_in: fn(&str) -> &str| {
+            let filled = self.fill(text, |value| Ok(stand_in(value).to_owned())).unwrap_or_default();
+            filled.trim_start().starts_with(['{', '[', '"']) && serde_json::from_str::<IgnoredAny>(&filled).is_ok()
+        };
         let escaped = |value: &str| {
             let quoted = Value::from(value).to_string();
             Ok(quoted[1..quoted.len() - 1].to_owned())
         };
         match template {
-            Value::String(text) if is_json(text) || text.trim_start().starts_with("{\"") => self.fill(text, escaped),
+            Value::String(text) if is_json_with(text, |_| "0") => {
+                match is_json_with(text, |value| if value.parse::<i64>().is_ok() { "0" } else { "text" }) {
+                    true => self.fill(text, escaped),
+                    false => Err("in JSON, a name that stands for text must be within quotes".into()),
+                }
+            }
+            Value::String(text) if text.trim_start().starts_with("{\"") => self.fill(text, escaped),
             Value::String(text) => self.text(text),
             _ => Ok(self.json(template)?.to_string()),
         }
@@ -139,6 +148,9 @@ mod tests {
             assert_eq!(serde_json::from_str::<Value>(&payload).unwrap(), json!({"id": key}));
         }
         assert_eq!(device("a\"").payload(&json!(r#"{"n":{seq},"d":"{deviceKey}"}"#)).unwrap(), r#"{"n":7,"d":"a\""}"#);
+        assert_eq!(device("a\"").payload(&json!(r#"[ {seq}, "{deviceKey}" ]"#)).unwrap(), r#"[ 7, "a\"" ]"#);
+        assert_eq!(device("a\"").payload(&json!("{deviceKey}")).unwrap(), "a\"");
+        assert!(device("a").payload(&json!(r#"{ "d": {deviceKey} }"#)).unwrap_err().contains("within quotes"));
     }
 
     #[test]

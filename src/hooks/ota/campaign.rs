@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use utoipa::ToSchema;
 
+use super::version::Version;
 use crate::hooks::rules::{Rule, SecretField, Selector, flattened, origin};
 use crate::ingest::Router;
 use crate::presence::{DEFAULT_MODULE, MAX_NOTE_TEXT, Span};
@@ -76,17 +77,17 @@ fn default_timeout() -> Span {
 impl Campaign {
     /// Whether a device that runs `version` should be offered this one.
     pub(super) fn outdates(&self, version: &str) -> bool {
-        let is_ahead = numbers(version).zip(numbers(&self.version)).is_some_and(|(theirs, ours)| theirs >= ours);
+        let is_ahead = Version::of(version).is_ahead_of(&Version::of(&self.version));
         !self.is_version(version) && (self.downgrade || !is_ahead)
     }
 
     pub(super) fn is_version(&self, version: &str) -> bool {
-        version == self.version || numbers(version).is_some_and(|theirs| Some(theirs) == numbers(&self.version))
+        Version::of(version).is(&Version::of(&self.version))
     }
 
     /// Of several campaigns for one device and module, the greatest counts.
     pub(super) fn precedence(&self) -> impl Ord {
-        (self.downgrade, numbers(&self.version), self.version.as_str())
+        (self.downgrade, Version::of(&self.version))
     }
 
     pub(super) fn is_paused(&self) -> bool {
@@ -102,14 +103,6 @@ impl Campaign {
         // Devices keep the id in a signed 32-bit number.
         json!({"code": "200", "id": rand::random_range(1..i32::MAX), "message": "success", "data": data}).to_string()
     }
-}
-
-/// The parts of a version such as `v1.10.0`, without the zeros at its end. Other versions have no order.
-fn numbers(version: &str) -> Option<Vec<u64>> {
-    let parts = version.strip_prefix(['v', 'V']).unwrap_or(version).split('.');
-    let mut numbers: Vec<u64> = parts.map(|part| part.parse().ok()).collect::<Option<_>>()?;
-    while numbers.pop_if(|last| *last == 0).is_some() {}
-    Some(numbers)
 }
 
 impl Rule for Campaign {
@@ -171,6 +164,12 @@ mod tests {
             ("1.10.0", true, "2.0.0", true),
             ("1.10.0", true, "1.10.0", false),
             ("1.10.0", false, "1.10.0-rc1", true),
+            ("1.10.0", false, "2.0.0-rc1", false),
+            ("1.10.0", false, "1.10.0+build7", false),
+            ("1.10.0+build8", false, "1.10.0+build7", true),
+            ("1.10.0", false, "1.10.0 ", false),
+            ("1.10.0-rc2", false, "1.10.0", false),
+            ("1.10.0-rc2", false, "1.10.0-rc1", true),
             ("app-b", false, "app-c", true),
             ("app-b", false, "app-b", false),
         ] {

@@ -10,8 +10,11 @@ use crate::store::{Board, Transaction};
 const SMALLEST_SAMPLE: i64 = 20;
 
 const TRIED: &str = "tried";
+/// All attempts that have failed, also of devices that have since succeeded.
+const STRIKES: &str = "strikes";
+/// The `abortAbove` that it has halted under.
 const HALTED: &str = "halted";
-/// How many devices were failing, and how many had been tried, when a halt was last lifted.
+/// The strikes, and how many devices had been tried, when a halt was last lifted.
 const FORGIVEN: &str = "forgiven";
 const TRIED_BEFORE: &str = "tried-before";
 /// The last offers: when they were made, how many they were, and the delivery of the final one.
@@ -32,6 +35,11 @@ pub fn counted_in(id: &str, upgrade: &Upgrade) -> impl Iterator<Item = String> {
     names.into_iter().flatten().map(move |name| format!("{id}:{name}"))
 }
 
+/// The field that counts failed attempts.
+pub fn strikes(id: &str) -> String {
+    format!("{id}:{STRIKES}")
+}
+
 impl<'a> Figures<'a> {
     pub fn count(self, name: &str) -> i64 {
         self.text(name).parse().unwrap_or_default()
@@ -44,31 +52,35 @@ impl<'a> Figures<'a> {
     /// True as soon as there are too many failures, also before [`Figures::record_halt`].
     pub fn is_halted(self, campaign: &Campaign) -> bool {
         let sample = (self.count(TRIED) - self.count(TRIED_BEFORE)).max(self.total().min(SMALLEST_SAMPLE));
-        let allowed = campaign.abort_above.map(|limit| if limit < 1.0 { limit * sample as f64 } else { limit });
-        self.count(HALTED) > 0
-            || allowed.is_some_and(|allowed| (self.failing() - self.count(FORGIVEN)) as f64 > allowed)
+        let failing = self.failing().min(self.count(STRIKES) - self.count(FORGIVEN)) as f64;
+        campaign.abort_above.is_some_and(|limit| {
+            self.text(HALTED) == limit.to_string() || failing > if limit < 1.0 { limit * sample as f64 } else { limit }
+        })
     }
 
-    /// Makes a halt last although devices recover. Says whether it is new.
+    /// Makes a halt last although devices recover, until it is lifted or the limit changes. Says whether it is new.
     pub fn record_halt(self, campaign: &Campaign, transaction: &mut Transaction) -> bool {
-        if self.failing() < self.count(FORGIVEN) {
-            self.set(transaction, FORGIVEN, self.failing());
-        }
-        let is_new = self.is_halted(campaign) && self.count(HALTED) == 0;
+        let limit = campaign.abort_above.filter(|_| self.is_halted(campaign));
+        let mark = limit.map(|limit| limit.to_string()).unwrap_or_default();
+        let is_new = mark != self.text(HALTED);
         if is_new {
-            self.set(transaction, HALTED, self.board.now);
+            self.set(transaction, HALTED, mark);
         }
-        is_new
+        is_new && limit.is_some()
     }
 
-    pub fn lift_halt(self, transaction: &mut Transaction) {
-        self.set(transaction, HALTED, "");
-        self.set(transaction, FORGIVEN, self.failing());
-        self.set(transaction, TRIED_BEFORE, self.count(TRIED));
+    pub fn lift_halt(self, campaign: &Campaign, transaction: &mut Transaction) {
+        if self.is_halted(campaign) {
+            self.set(transaction, HALTED, "");
+            self.set(transaction, FORGIVEN, self.count(STRIKES));
+            self.set(transaction, TRIED_BEFORE, self.count(TRIED));
+        }
     }
 
+    /// The last slice is not held against a rate that has been lowered since.
     pub fn next_turn(self, pace: Pace) -> Millis {
-        self.count(TURN_AT) + pace.time_for(self.count(TURN_SIZE) as usize).as_micros().div_ceil(1000) as Millis
+        let size = pace.slice().min(self.count(TURN_SIZE) as usize);
+        self.count(TURN_AT) + pace.time_for(size).as_micros().div_ceil(1000) as Millis
     }
 
     pub fn last_delivery(self) -> &'a str {

@@ -45,7 +45,9 @@ impl Reaction<Campaign> for OtaHook {
         for Job { event, tags, .. } in jobs {
             let Some(sheet) = ledger.sheets.get_mut(&event.device) else { continue };
             match event.note.as_deref() {
-                Some(Note::Version { module, version }) => sheet.inform(module, version, &roster, event.at()),
+                Some(Note::Version { module, version }) => {
+                    sheet.inform(module, version, event.record.since, &roster, event.at())
+                }
                 Some(Note::Progress { module, step, desc }) => sheet.progress(module, *step, desc, &roster, event.at()),
                 _ if event.kind == EventKind::Delete => *sheet = Sheet::default(),
                 _ => {}

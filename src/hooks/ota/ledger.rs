@@ -4,7 +4,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::figures::counted_in;
+use super::figures::{counted_in, strikes};
 use super::roster::{Entry, Roster};
 use super::sheet::{Sheet, Standing};
 use super::upgrade::{Upgrade, UpgradeState};
@@ -102,6 +102,9 @@ impl<'a> Ledger<'a> {
         if let (Some(before), Some(after), Some(entry)) = (before, after, self.roster.get(id))
             && let Some((outcome, detail)) = ending(entry, before, after)
         {
+            if after.state != UpgradeState::Succeeded {
+                self.transaction.count_on_board(&strikes(id), 1);
+            }
             self.transaction.count(self.campaigns.attempts.with(outcome));
             self.transaction.note(device, Activity::new(after.at, OtaHook::NAME, outcome, detail));
         }
@@ -110,11 +113,10 @@ impl<'a> Ledger<'a> {
 
 /// How an attempt ended, if one did.
 fn ending(Entry { name, campaign, .. }: &Entry, before: &Upgrade, after: &Upgrade) -> Option<(&'static str, String)> {
-    let has_failed = |upgrade: &Upgrade| matches!(upgrade.state, UpgradeState::Retrying | UpgradeState::Failed);
     if after.state == UpgradeState::Succeeded && before.state != after.state {
         return Some(("succeeded", format!("{name}: it runs {}", campaign.version)));
     }
-    let cause = after.failure.filter(|_| has_failed(after) && !has_failed(before))?.name();
+    let cause = after.failure.filter(|_| after.failures > before.failures)?.name();
     let words = if after.desc.is_empty() { String::new() } else { format!(": {}", after.desc) };
     Some(("failed", format!("{name}: attempt {} of {} ({cause}{words})", after.attempts, campaign.attempts)))
 }

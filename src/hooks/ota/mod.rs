@@ -11,6 +11,7 @@ mod roster;
 mod sheet;
 mod timer;
 mod upgrade;
+mod version;
 mod view;
 
 use std::sync::Arc;
@@ -19,10 +20,10 @@ pub use campaign::Campaign;
 pub use hook::OtaHook;
 pub use timer::OtaTimer;
 pub use upgrade::UpgradeState;
-pub use view::{DeviceUpgrade, ModuleVersion, Progress, Spread};
+pub use view::{CampaignState, DeviceUpgrade, ModuleVersion, Progress, Spread};
 
 use self::figures::Figures;
-use self::roster::Roster;
+use self::roster::{Entry, Roster};
 use super::rules::{RuleError, Rules};
 use crate::fleet::Fleet;
 use crate::ingest::Router;
@@ -55,16 +56,16 @@ impl Campaigns {
     pub async fn set_paused(&self, name: &Key, paused: bool) -> Result<(), RuleError> {
         let roster = self.roster().await?;
         let Some(entry) = roster.named(name) else { return Ok(()) };
-        while !paused && !self.lift_halt(&entry.id).await? {}
+        while !paused && !self.lift_halt(entry).await? {}
         self.rules.put(name, Campaign { paused: Some(paused), ..entry.campaign.clone() }, false).await?;
         self.changed();
         Ok(())
     }
 
     /// False if the timer came in between.
-    async fn lift_halt(&self, id: &str) -> StoreResult<bool> {
+    async fn lift_halt(&self, Entry { id, campaign, .. }: &Entry) -> StoreResult<bool> {
         let (board, mut transaction) = (self.store.board(&[]).await?, Transaction::default());
-        Figures { board: &board, id }.lift_halt(&mut transaction);
+        Figures { board: &board, id }.lift_halt(campaign, &mut transaction);
         self.store.commit(transaction).await
     }
 

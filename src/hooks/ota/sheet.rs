@@ -44,28 +44,34 @@ impl Sheet {
         if self.versions.is_empty() { String::new() } else { serde_json::to_string(self).unwrap_or_default() }
     }
 
-    pub fn inform(&mut self, module: &str, version: &str, roster: &Roster, at: Millis) {
+    /// `since` is when the device came online.
+    pub fn inform(&mut self, module: &str, version: &str, since: Millis, roster: &Roster, at: Millis) {
         if self.versions.len() < MAX_MODULES || self.versions.contains_key(module) {
-            self.versions.insert(module.to_owned(), version.to_owned());
+            self.versions.insert(module.to_owned(), version.trim().to_owned());
         }
-        for (_, upgrade) in self.of_module(module, roster) {
+        for (entry, upgrade) in self.of_module(module, roster) {
+            let has_restarted = upgrade.step == Some(100) && since > upgrade.at;
+            if upgrade.state.is_under_way() && has_restarted && entry.campaign.outdates(version) {
+                upgrade.fail(Failure::Reverted, "", at);
+            }
             // A device that has failed asks again in this way.
             upgrade.due = upgrade.due.map(|due| due.min(at));
         }
     }
 
     pub fn progress(&mut self, module: &str, step: i32, desc: &str, roster: &Roster, at: Millis) {
-        // A device may go on after we have given up on it.
-        let is_open = |upgrade: &Upgrade| {
-            upgrade.state.is_under_way() || (upgrade.failure == Some(Failure::Timeout) && upgrade.attempts > 0)
+        // A device may go on by itself after a failure, or after we have given up on it.
+        let is_open = |upgrade: &Upgrade| match upgrade.state {
+            UpgradeState::Succeeded => false,
+            state => state.is_under_way() || step >= 0 || upgrade.failure == Some(Failure::Timeout),
         };
+        let is_named = |id: &str| roster.get(id).is_some_and(|entry| entry.campaign.module == module);
         // Devices may leave the module out of their progress.
-        let is_unnamed = module == DEFAULT_MODULE && !self.versions.contains_key(module);
-        let is_meant = |id: &str| roster.get(id).is_some_and(|entry| is_unnamed || entry.campaign.module == module);
-        let open = self.upgrades.iter_mut().filter(|(id, upgrade)| is_open(upgrade) && is_meant(id));
-        let Some((_, upgrade)) = open.max_by_key(|(_, upgrade)| (upgrade.state.is_under_way(), upgrade.at)) else {
-            return;
-        };
+        let open = self.upgrades.iter_mut().filter(|(id, upgrade)| {
+            is_open(upgrade) && (is_named(id) || (module == DEFAULT_MODULE && upgrade.state.is_under_way()))
+        });
+        let likeliest = open.max_by_key(|(id, upgrade)| (upgrade.state.is_under_way(), is_named(id), upgrade.at));
+        let Some((_, upgrade)) = likeliest else { return };
         upgrade.step = Some(step.min(100));
         if step < 0 {
             upgrade.fail(Failure::of_step(step), desc, at);
@@ -79,18 +85,20 @@ impl Sheet {
     pub fn settle(&mut self, device: Standing, roster: &Roster, at: Millis) {
         let Standing { record, tags } = device;
         self.product = Some(record.product.clone());
-        let selects = |entry: &&Entry| entry.campaign.selector.selects(&record.product, tags);
-        self.upgrades.retain(|id, _| roster.get(id).filter(selects).is_some());
+        let is_of_product = |entry: &&Entry| entry.campaign.selector.product_key.as_ref() == Some(&record.product);
+        self.upgrades.retain(|id, _| roster.get(id).filter(is_of_product).is_some());
         for (module, version) in self.versions.clone() {
-            let entries = roster.entries.iter().filter(|entry| entry.campaign.module == module).filter(selects);
-            let wanted = entries.clone().max_by_key(|entry| entry.campaign.precedence());
+            let entries = roster.entries.iter().filter(|entry| entry.campaign.module == module).filter(is_of_product);
+            let selecting = entries.clone().filter(|entry| entry.campaign.selector.selects(&record.product, tags));
+            let wanted = selecting.max_by_key(|entry| entry.campaign.precedence());
             let wanted = wanted.filter(|entry| entry.campaign.outdates(&version)).map(|entry| &entry.id);
             for entry in entries {
-                self.judge(entry, &version, wanted == Some(&entry.id), at);
+                self.judge(entry, &version, wanted == Some(&entry.id), record, at);
             }
             let is_busy = self.of_module(&module, roster).any(|(_, upgrade)| upgrade.state.is_under_way());
             for (entry, upgrade) in self.of_module(&module, roster) {
-                let is_queued = upgrade.state.awaits_offer() && record.reachable && !is_busy;
+                let is_queued =
+                    upgrade.state.awaits_offer() && record.reachable && !is_busy && wanted == Some(&entry.id);
                 upgrade.due = is_queued.then(|| match upgrade.state {
                     // The latest to come online go first, as they may not stay for long.
                     UpgradeState::Pending => -record.since,
@@ -102,21 +110,27 @@ impl Sheet {
         self.seq = if self.upgrades.values().any(|upgrade| upgrade.state.awaits_offer()) { record.seq } else { 0 };
     }
 
-    fn judge(&mut self, Entry { id, campaign, .. }: &Entry, version: &str, is_wanted: bool, at: Millis) {
+    fn judge(&mut self, entry: &Entry, version: &str, is_wanted: bool, record: &Record, at: Millis) {
         use UpgradeState::*;
+        let Entry { id, campaign, .. } = entry;
         let Some(upgrade) = self.upgrades.get_mut(id) else {
             self.upgrades.extend(is_wanted.then(|| (id.clone(), Upgrade { at, ..Upgrade::default() })));
             return;
         };
         if campaign.is_version(version) && upgrade.state != Succeeded {
-            *upgrade = Upgrade { state: Succeeded, attempts: upgrade.attempts, at, ..Upgrade::default() };
+            let Upgrade { attempts, failures, .. } = *upgrade;
+            *upgrade = Upgrade { state: Succeeded, attempts, failures, at, ..Upgrade::default() };
         } else if is_wanted && upgrade.state == Succeeded {
             upgrade.fail(Failure::Reverted, "", at);
         }
+        let may_repeat = is_wanted && upgrade.attempts < campaign.attempts;
         match upgrade.state {
-            Pending if !is_wanted => drop(self.upgrades.remove(id)),
-            Retrying | Failed if is_wanted && upgrade.attempts < campaign.attempts => upgrade.state = Retrying,
-            Retrying => upgrade.state = Failed,
+            Succeeded => {}
+            _ if !campaign.outdates(version) => drop(self.upgrades.remove(id)),
+            Pending if !is_wanted && upgrade.attempts == 0 => drop(self.upgrades.remove(id)),
+            // It has been away, and shows no sign of having heard the offer.
+            Offered if may_repeat && record.reachable && record.since > upgrade.at => upgrade.enter(Pending, at),
+            Retrying | Failed => upgrade.state = if may_repeat { Retrying } else { Failed },
             _ => {}
         }
     }

@@ -171,7 +171,8 @@ impl OtaTimer {
         now: Millis,
     ) -> Option<String> {
         let upgrade = sheet.upgrades.get_mut(id).filter(|upgrade| upgrade.due.is_some_and(|due| due <= now))?;
-        upgrade.enter(UpgradeState::Offered, now);
+        // It may have come online since `now` was read, and must not seem to have returned after the offer.
+        upgrade.enter(UpgradeState::Offered, now.max(standing.record.since));
         (upgrade.attempts, upgrade.step) = (upgrade.attempts + 1, None);
         let topic = format!("/ota/device/upgrade/{}/{device}", standing.record.product);
         let (request, source) = (Request::Publish { topic, payload: campaign.offer() }, Source::Campaign(name.clone()));

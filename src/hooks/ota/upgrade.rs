@@ -10,6 +10,8 @@ pub struct Upgrade {
     pub state: UpgradeState,
     /// The offers that it has been sent.
     pub attempts: u32,
+    /// How many times it has failed.
+    pub failures: u32,
     /// When it last changed its state or told of progress.
     pub at: Millis,
     pub step: Option<i32>,
@@ -43,7 +45,7 @@ pub enum Failure {
     Check,
     Flash,
     Timeout,
-    /// It told the new version, and then an older one.
+    /// It told an old version after the new one, or after restarting from the last step.
     Reverted,
     Other,
 }
@@ -56,7 +58,7 @@ impl Upgrade {
     /// Whether it is tried again is left to [`super::sheet::Sheet::settle`].
     pub fn fail(&mut self, failure: Failure, desc: &str, at: Millis) {
         self.enter(UpgradeState::Failed, at);
-        (self.failure, self.desc) = (Some(failure), desc.to_owned());
+        (self.failure, self.failures, self.desc) = (Some(failure), self.failures + 1, desc.to_owned());
     }
 }
 

@@ -24,7 +24,7 @@ pub struct Progress {
     product_key: Option<Key>,
     module: String,
     version: String,
-    state: CampaignState,
+    pub state: CampaignState,
     /// The devices that it has found outdated.
     total: i64,
     /// How many of them are in each state.
@@ -33,9 +33,9 @@ pub struct Progress {
     failures: BTreeMap<&'static str, i64>,
 }
 
-#[derive(Serialize, ToSchema)]
+#[derive(Clone, Copy, Serialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
-enum CampaignState {
+pub enum CampaignState {
     Active,
     Paused,
     Halted,

@@ -140,7 +140,8 @@ impl Service {
         router: &Router,
         product_of: impl Fn(&Key) -> Option<Key>,
     ) -> Result<Request, String> {
-        let (values, name) = (run.values(), &self.name);
+        let values = run.values();
+        let name = &values.text(&self.name).map_err(|why| format!("service.name: {why}"))?;
         if name != "property/set" {
             Key::new(name).map_err(|_| "service.name: use one level of a topic, such as reboot, or property/set")?;
         }

@@ -46,6 +46,7 @@ impl Reaction<Scene> for SceneHook {
     }
 
     async fn plan(&self, jobs: &[Job<'_, Scene>]) -> anyhow::Result<Transaction> {
+        let scenes = self.0.rules.current().await?;
         let devices: Vec<_> = jobs.iter().map(|job| job.event.device.clone()).collect();
         let mut stage = Stage::new(&self.0, self.0.store.waiting_runs(&devices, 0).await?).await?;
         let named = jobs.iter().flat_map(|job| &job.rules).flat_map(|(_, scene)| scene.conditions.devices.keys());
@@ -60,7 +61,7 @@ impl Reaction<Scene> for SceneHook {
             for run in stage.take(device, |run| run.is_overtaken_by(record)) {
                 stage.cancel(run, CHANGED);
             }
-            start_runs(&mut stage, job, &statuses);
+            start_runs(&mut stage, &scenes, job, &statuses);
         }
         Ok(stage.close().await?)
     }
@@ -82,7 +83,12 @@ fn can_cancel(scene: &Scene) -> bool {
     scene.actions.iter().any(|action| matches!(action.what(), What::Wait { cancel_if_changed: true, .. }))
 }
 
-fn start_runs(stage: &mut Stage, Job { event, tags, rules }: &Job<Scene>, statuses: &BTreeMap<&Key, Status>) {
+fn start_runs(
+    stage: &mut Stage,
+    scenes: &RuleSet<Scene>,
+    Job { event, tags, rules }: &Job<Scene>,
+    statuses: &BTreeMap<&Key, Status>,
+) {
     for &(name, scene) in rules {
         if let Some(why) = scene.conditions.unmet(event, statuses) {
             let activity = Activity::new(event.at(), SceneHook::NAME, "skipped", format!("{name}: {why}"));
@@ -92,7 +98,7 @@ fn start_runs(stage: &mut Stage, Job { event, tags, rules }: &Job<Scene>, status
         let run = Run {
             id: format!("{:016x}", rand::random::<u64>()),
             scene: name.clone(),
-            outline: scene.outline(),
+            outline: scene.outline(scenes.incarnation(name)),
             event: event.id.to_string(),
             device: event.device.clone(),
             product: event.record.product.clone(),

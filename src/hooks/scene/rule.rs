@@ -30,8 +30,9 @@ impl Scene {
     }
 
     /// Stays the same while a run that waits can still find its place among the actions.
-    pub(super) fn outline(&self) -> String {
-        digest(&self.actions.iter().map(|action| action.what().name()).collect::<String>())
+    pub(super) fn outline(&self, incarnation: Option<u64>) -> String {
+        let actions: String = self.actions.iter().map(|action| action.what().name()).collect();
+        digest(&format!("{} {} {actions}", incarnation.unwrap_or_default(), self.trigger.name()))
     }
 }
 

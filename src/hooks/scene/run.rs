@@ -33,6 +33,9 @@ pub struct Run {
     pub ended_at: Option<Millis>,
     /// Why it did not reach its last action.
     pub cut_short: Option<String>,
+    /// The device has changed back during a wait.
+    #[serde(skip)]
+    pub is_past: bool,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -79,6 +82,7 @@ impl Run {
             wait: None,
             ended_at: None,
             cut_short: None,
+            is_past: false,
             trigger,
         }
     }

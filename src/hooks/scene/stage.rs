@@ -136,6 +136,7 @@ impl<'a> Stage<'a> {
                 service.request(run, &id, router, |key| Some(fleet.index().get(key)?.product.clone()))?
             }
             What::Webhook(webhook) => call(webhook, run),
+            What::Alarm(_) if run.is_past => return Ok(("no alarm, as the device has changed back".into(), None)),
             What::Alarm(rule) => return self.raise(run, rule).map(|()| (format!("alarm under the rule {rule}"), None)),
             What::Wait { length, cancel_if_changed } => {
                 let others = self.sheets.get(&run.device).into_iter().flat_map(|sheet| &sheet.runs);

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::Scenes;
 use super::hook::CHANGED;
+use super::run::Run;
 use super::stage::Stage;
 use crate::hearing::Ear;
 use crate::hooks::once::WORK_PER_SLICE;
@@ -41,14 +42,16 @@ impl Timer for SceneTimer {
                 // Nothing is kept of a device or a scene that has been deleted.
                 let (Some(presence), Some(scene)) = (&presence, scenes.get(&run.scene)) else { continue };
                 let guarded_until = run.wait.filter(|wait| wait.cancel_if_changed).map(|wait| wait.until);
-                if scene.outline() != run.outline {
-                    stage.cancel(run, "the scene was given other actions");
+                if scene.outline(scenes.incarnation(&run.scene)) != run.outline {
+                    stage.cancel(run, "the scene was given another trigger or other actions");
+                } else if !scene.selector.selects(&run.product, &run.tags) {
+                    stage.cancel(run, "the scene no longer selects the device");
                 } else if run.is_overtaken_by(&presence.record) {
                     stage.cancel(run, CHANGED);
                 } else if let Some(later) = guarded_until.and_then(|until| unheard(&self.ear, watermark, until, now)) {
                     stage.postpone(run, later);
                 } else {
-                    stage.play(run, scene);
+                    stage.play(Run { is_past: !run.trigger.holds(&presence.record), ..run }, scene);
                 }
             }
         }

@@ -61,9 +61,9 @@ impl Scenes {
         Ok((runs.into_iter().map(view).collect(), total))
     }
 
-    /// For a scene that has been deleted. Runs that wait are dropped when their wait is over.
+    /// For a scene that has been deleted. Runs that wait are no longer listed, and are dropped when their wait is over.
     pub async fn forget_runs(&self, scene: &str) -> StoreResult<()> {
-        self.store.forget_runs(scene, |_| true).await
+        self.store.forget_all_runs(scene).await
     }
 }
 

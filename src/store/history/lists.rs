@@ -111,7 +111,7 @@ impl Store {
     pub(super) async fn forget_lists(&self, devices: &[(&str, Option<Millis>)]) -> StoreResult<()> {
         let (pace, mut names) = (self.pace(), BytesMut::new());
         // Freeing a full list costs more than adding to it.
-        let size = pace.lists_per_call.div_ceil(2);
+        let size = pace.lists_per_call.div_ceil(4);
         let calls = stream::iter((0..devices.len()).step_by(size)).map(|start| {
             let slice = &devices[start..devices.len().min(start + size)];
             let keys = slice.iter().map(|(device, _)| list(&mut names, device)).collect();
@@ -126,7 +126,7 @@ impl Store {
     fn pace(&self) -> Pace {
         match self.0.redis.is_cluster() {
             true => Pace { lane: Lane::Quick, lists_per_call: 1, calls_at_once: 128 },
-            false => Pace { lane: Lane::Bulk, lists_per_call: SLICE, calls_at_once: BULK_CALLS / 4 },
+            false => Pace { lane: Lane::Bulk, lists_per_call: 2 * SLICE, calls_at_once: BULK_CALLS / 4 },
         }
     }
 }

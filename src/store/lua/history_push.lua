@@ -12,7 +12,7 @@ local FEW, SEARCHED = 10, '200'
 
 local limit, mode, is_repeat, counts = tonumber(ARGV[1]), ARGV[2], ARGV[3] == '1', ARGV[4]
 local command = mode == 'create' and 'LPUSH' or 'LPUSHX'
-local call, byte, last, missed = redis.pcall, string.byte, 4, {}
+local KEYS, ARGV, type, call, byte, last, missed = KEYS, ARGV, type, redis.pcall, string.byte, 4, {}
 
 for i = 1, #KEYS do
   local key, first = KEYS[i], last + 1
@@ -29,9 +29,10 @@ for i = 1, #KEYS do
   end
   if first <= last then
     local length = first == last and call(command, key, ARGV[last]) or call(command, key, unpack(ARGV, first, last))
-    if type(length) == 'table' and not string.find(length.err, 'WRONGTYPE') then
+    local has_failed = type(length) == 'table'
+    if has_failed and not string.find(length.err, 'WRONGTYPE') then
       return length
-    elseif length == 0 or type(length) == 'table' then
+    elseif length == 0 or has_failed then
       missed[#missed + 1] = i - 1
     else
       local most = mode == 'replace' and math.min(math.max(length - (last - first + 1), FEW), limit) or limit

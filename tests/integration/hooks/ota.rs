@@ -164,3 +164,49 @@ fn an_invalid_campaign_is_refused_by_field_and_a_signed_url_reaches_only_devices
     inform(&rig, &["a"], "1.0.0");
     assert_eq!(offers.until_received(1)[0].json()["data"]["url"], url);
 }
+
+#[test]
+fn a_missed_offer_is_repeated_on_return_and_a_device_that_tries_again_by_itself_is_left_alone() {
+    let rig = Rig::start();
+    let (daemon, offers) = (launch(&rig).start(), rig.listen(OFFERS));
+    daemon.put(CAMPAIGN, campaign(json!({"retryAfter": "1h"})));
+    inform(&rig, &["a"], "1.0.0");
+    offers.until_received(1);
+    set(&daemon, &["a"], "offline");
+    rig.report(&["a"]);
+    offers.until_received(2);
+
+    step(&rig, "a", json!(-2));
+    rig.devices.publish("/ota/device/progress/meter/a", r#"{"params": {"step": -2}}"#);
+    step(&rig, "a", json!(100));
+    until_counted(&daemon, json!({"upgrading": 1}));
+    set(&daemon, &["a"], "offline");
+    inform(&rig, &["a"], "1.0.0");
+    until_equal(
+        "the failures",
+        || daemon.get(&format!("{CAMPAIGN}/progress"))["failures"].take(),
+        json!({"reverted": 1}),
+    );
+    assert_eq!(offered(&offers), ["a", "a"]);
+
+    inform(&rig, &["a"], "3.0.0-rc1");
+    until_counted(&daemon, json!({}));
+    assert_eq!(daemon.get(&format!("{CAMPAIGN}/progress"))["failures"], json!({}));
+}
+
+#[test]
+fn a_change_of_tags_forgets_no_attempt() {
+    let rig = Rig::start();
+    let (daemon, offers) = (launch(&rig).start(), rig.listen(OFFERS));
+    daemon.put(CAMPAIGN, campaign(json!({"attempts": 1})));
+    inform(&rig, &["a"], "1.0.0");
+    offers.until_received(1);
+    rig.devices.publish("/ota/device/progress/meter/a", r#"{"params": {"step": -4}}"#);
+    until_counted(&daemon, json!({"failed": 1}));
+    daemon.put(CAMPAIGN, campaign(json!({"attempts": 1, "tags": ["other"]})));
+    inform(&rig, &["a", "b"], "1.1.0");
+    until_versions(&daemon, json!([{"version": "1.1.0", "devices": 2}]));
+    daemon.put(CAMPAIGN, campaign(json!({"attempts": 1})));
+    until_counted(&daemon, json!({"failed": 1, "offered": 1}));
+    until_equal("the offers", || offered(&offers), ["a", "b"]);
+}

@@ -120,3 +120,19 @@ fn too_many_failures_halt_a_campaign_until_it_is_resumed() {
         offers.until_received(5);
     }
 }
+
+#[test]
+fn a_device_that_fails_again_after_a_resume_halts_it_again_and_a_higher_limit_lifts_that() {
+    let rig = Rig::start();
+    let (daemon, offers) = (launch(&rig).start(), rig.listen(OFFERS));
+    daemon.put(CAMPAIGN, campaign(json!({"abortAbove": 0, "retryAfter": 0})));
+    inform(&rig, &["a"], "1.0.0");
+    for attempt in 1..=2 {
+        daemon.post(&format!("{CAMPAIGN}/resume"), json!({}));
+        offers.until_received(attempt);
+        step(&rig, "a", json!(-4));
+        until_equal("the state", || daemon.get(CAMPAIGN)["state"].take(), "halted");
+    }
+    assert_eq!(daemon.put(CAMPAIGN, with(daemon.get(CAMPAIGN), json!({"abortAbove": 5})))["state"], "active");
+    offers.until_received(3);
+}

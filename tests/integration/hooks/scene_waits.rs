@@ -64,3 +64,16 @@ fn a_waiting_run_takes_up_an_edit_of_the_same_outline_and_no_other() {
     until_ran(&daemon, "unlike", &["cancelled"]);
     until_equal("what was published", || heard(&all), ["new/after a"]);
 }
+
+#[test]
+fn a_new_scene_of_a_deleted_one_s_name_does_not_take_over_its_runs() {
+    let rig = Rig::start();
+    let (daemon, after) = (launch(&rig).start(), rig.listen("out/after"));
+    daemon.put("/scenes/slow", waiting("2s", false));
+    fail(&daemon, &["a"]);
+    until_ran(&daemon, "slow", &["waiting"]);
+    daemon.delete("/scenes/slow");
+    daemon.put("/scenes/slow", waiting("2s", false));
+    until_noted(&daemon, "a", "cancelled");
+    assert_eq!(heard(&after), [""; 0]);
+}

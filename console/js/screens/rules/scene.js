@@ -28,16 +28,11 @@ function render([scene, runs]) {
     [t("Conditions"), scene.conditions && h("code", {}, JSON.stringify(scene.conditions))],
     [t("Does"), stepList(ACTIONS, scene.actions)],
   ]);
-  return h(
-    "div.columns",
-    {},
+  const edit = action(t("Edit"), () => openSceneForm(scene));
+  return [
+    card(t("Scene"), about, edit),
     card(t("Runs"), runs.total ? [runTable(runs.items), pager(runs)] : empty("bolt", t("It has not run yet"))),
-    card(
-      t("Scene"),
-      about,
-      action(t("Edit"), () => openSceneForm(scene)),
-    ),
-  );
+  ];
 }
 
 /** @param {SceneRun[]} runs */
@@ -52,6 +47,6 @@ function runTable(runs) {
     [t("Device"), ({ deviceKey, reason }) => [deviceLink(deviceKey), aside(because(reason))]],
     [t("Outcome"), ({ outcome }) => outcomeBadge(outcome)],
     [t("Started"), ({ startedAt }) => timeAgo(startedAt)],
-    [t("Steps"), steps, "long quiet"],
+    [t("Steps"), steps, "long longer quiet"],
   ]);
 }

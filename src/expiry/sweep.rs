@@ -66,7 +66,7 @@ impl Sweep {
 
     async fn round(&self, ahead: Millis, retime: &mut RetimeStep, task: &Task) -> StoreResult<Outlook> {
         let (store, partition, mut after) = (&self.store, self.partition, 0);
-        let outlook = loop {
+        let mut outlook = loop {
             let horizon = self.ear.horizon();
             let due = store.due(partition, after, ahead, horizon).await?;
             let outlook = if due.devices.is_empty() {
@@ -83,6 +83,7 @@ impl Sweep {
         if outlook.settling.is_some_and(|time| time <= outlook.now) {
             store.settle(partition).await?;
         }
+        outlook.retiming = outlook.retiming && !store.is_retiming();
         if outlook.retiming {
             store.retime(partition, retime).await?;
         }

@@ -78,7 +78,8 @@ impl Committer {
         batch.enter(tenure.term);
         let (reports, others) = batch.take_signals();
         let others = self.with_repeats(others, tenure.term);
-        let applied = self.store.apply_until(tenure.until, reports, others).await;
+        let until = || Some(self.ear.tenure()).filter(|now| now.term == tenure.term).map_or(0, |now| now.until);
+        let applied = self.store.apply_until(&until, reports, others).await;
         self.count_refusals(&applied.refused);
         if let Some(error) = applied.error {
             applied.failed.into_iter().for_each(|signal| batch.add(signal));

@@ -89,6 +89,7 @@ struct Shared {
     /// Held by a call that could take the fleet past its limit.
     last_places: tokio::sync::Mutex<()>,
     preparing: tokio::sync::Mutex<()>,
+    retiming: tokio::sync::RwLock<()>,
     emptied: Counter,
 }
 

@@ -65,6 +65,7 @@ impl Store {
             stirs: (0..partitions).map(|_| AtomicU64::new(0)).collect(),
             last_places: Default::default(),
             preparing: Default::default(),
+            retiming: Default::default(),
             emptied: metrics.counter("redis_emptied", "Times that Redis was found to have lost its data"),
             hooks,
             redis,

@@ -18,6 +18,8 @@ static SIGNAL: Script = script!("signal", ["clock", "partition", "record", "timi
 /// Extending a key is several times cheaper than a transition, so more fit in one call.
 const REFRESH_SLICE: usize = 5 * SLICE;
 
+type Until<'a> = &'a (dyn Fn() -> Millis + Sync);
+
 /// What became of some signals. Those not named here have taken effect.
 #[derive(Debug, Default)]
 pub struct Applied {
@@ -38,11 +40,12 @@ impl Store {
     /// Applies `reports`, which need only extend the key of a device that is plainly online, and
     /// then `others`, in their order.
     pub async fn apply(&self, reports: Vec<Signal>, others: Vec<Signal>) -> Applied {
-        self.apply_until(Millis::MAX, reports, others).await
+        self.apply_until(&|| Millis::MAX, reports, others).await
     }
 
     /// [`Store::apply`], where anything more than extending a key fails if Redis gets it after `until`.
-    pub async fn apply_until(&self, until: Millis, reports: Vec<Signal>, others: Vec<Signal>) -> Applied {
+    /// That is asked for each slice, since a large batch takes longer than any one answer holds.
+    pub async fn apply_until(&self, until: Until<'_>, reports: Vec<Signal>, others: Vec<Signal>) -> Applied {
         let mut signals = self.refresh(reports).await;
         signals.extend(others);
         let groups = self.by_partition(signals, |signal| &signal.device);
@@ -86,7 +89,7 @@ impl Store {
         self.eval(Lane::Bulk, &REFRESH, keys, Vec::new()).await
     }
 
-    async fn apply_in_order(&self, partition: Partition, mut signals: Vec<Signal>, until: Millis) -> Applied {
+    async fn apply_in_order(&self, partition: Partition, mut signals: Vec<Signal>, until: Until<'_>) -> Applied {
         let mut applied = Applied::default();
         for start in (0..signals.len()).step_by(SLICE) {
             match self.apply_slice(partition, &signals[start..signals.len().min(start + SLICE)], until).await {
@@ -101,12 +104,12 @@ impl Store {
         &self,
         partition: Partition,
         signals: &[Signal],
-        until: Millis,
+        until: Until<'_>,
     ) -> StoreResult<Vec<(Key, Refusal)>> {
         let devices: Vec<&str> = signals.iter().map(|signal| signal.device.as_str()).collect();
         let (room, _turn) = self.room().await;
         let registers = i64::from(self.0.presence.unknown_devices == UnknownDevices::Register);
-        let mut arguments: Vec<Value> = vec![registers.into(), room.into(), until.into()];
+        let mut arguments: Vec<Value> = vec![registers.into(), room.into(), until().into()];
         arguments.extend(signals.iter().map(|signal| Value::from(encode(signal))));
         let (size, refused): (u64, Vec<(usize, String)>) =
             self.on_partition(Lane::Bulk, &SIGNAL, partition, &devices, arguments).await?;

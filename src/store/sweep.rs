@@ -91,8 +91,14 @@ impl Store {
         Ok(!step.finished.is_empty())
     }
 
+    /// Whether [`Store::retime_all`] is running. Another caller's steps would only repeat its work.
+    pub fn is_retiming(&self) -> bool {
+        self.0.retiming.try_write().is_err()
+    }
+
     /// Returns once changed timeouts apply to every device.
     pub async fn retime_all(&self) -> StoreResult<()> {
+        let _running = self.0.retiming.read().await;
         let finish = |partition| async move {
             let mut step = RetimeStep::default();
             while self.retime(partition, &mut step).await? {}

@@ -64,6 +64,7 @@ struct Shared {
     commit_error: Mutex<Option<String>>,
     sweep_error: Mutex<Option<(String, Instant)>>,
     mark: watch::Sender<Option<Mark>>,
+    last_break: Mutex<Option<Instant>>,
     tenure: Mutex<Tenure>,
     probe_wanted: Notify,
     hearing: watch::Sender<Hearing>,
@@ -78,6 +79,7 @@ impl Default for Ear {
             commit_error: Mutex::default(),
             sweep_error: Mutex::default(),
             mark: watch::Sender::new(None),
+            last_break: Mutex::default(),
             tenure: Mutex::default(),
             probe_wanted: Notify::new(),
             hearing: watch::Sender::new(Hearing { deaf: starting.clone(), held: starting, ..Hearing::default() }),
@@ -87,7 +89,15 @@ impl Default for Ear {
 
 impl Ear {
     pub fn set_link(&self, link: Link) {
+        if matches!(link, Link::Down(_)) {
+            *lock(&self.0.last_break) = Some(Instant::now());
+        }
         self.0.link.send_replace(link);
+    }
+
+    /// When the connection to the broker was last found to be down.
+    pub fn last_break(&self) -> Option<Instant> {
+        *lock(&self.0.last_break)
     }
 
     pub fn packet_arrived(&self) {

@@ -28,6 +28,8 @@ pub struct Committer {
     recent: RecentConnections,
     unprotected: Counter,
     term: Millis,
+    /// When the last mark that is committed was sent.
+    heard_until: Option<Instant>,
 }
 
 impl Committer {
@@ -46,6 +48,7 @@ impl Committer {
             unprotected: metrics
                 .counter("ingest_connections_unkept", "Connection events too many to keep for repeating after a fault"),
             term: 0,
+            heard_until: None,
         }
     }
 
@@ -88,6 +91,7 @@ impl Committer {
         }
         self.queue.committed(&batch);
         if let Some(mark) = batch.mark {
+            self.heard_until = Some(mark.sent);
             self.ear.reached(mark);
         }
         self.keep_payloads(batch.payloads, &applied.refused);
@@ -99,11 +103,18 @@ impl Committer {
             self.recent.forget();
         }
         let hearing = self.ear.hearing();
+        let spans_a_break = self.ear.last_break() > self.heard_until;
+        if spans_a_break {
+            self.recent.forget_disconnects();
+        }
         let mut repeats = self.recent.due(&hearing);
         if hearing.live.len() > 1 || self.store.redis().can_fail_over() {
             self.unprotected.inc_by(self.recent.note(&signals, &hearing));
         } else {
             self.recent.forget();
+        }
+        if spans_a_break {
+            self.recent.forget_disconnects();
         }
         repeats.extend(signals);
         repeats

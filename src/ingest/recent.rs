@@ -70,6 +70,14 @@ impl RecentConnections {
         (self.newer, self.older) = Default::default();
     }
 
+    /// For what was heard before a break in our connection. A broker that has lost our session may have told
+    /// only our peers that those devices are back.
+    pub fn forget_disconnects(&mut self) {
+        for generation in [&mut self.newer, &mut self.older] {
+            generation.retain(|_, signal| matches!(signal.evidence, Evidence::StillConnected { .. }));
+        }
+    }
+
     /// Whether the source that tells of `ended` has told of a later connection.
     fn is_superseded(&self, device: &Key, ended: &str) -> bool {
         let last = self.newer.get(device).or_else(|| self.older.get(device));
@@ -91,6 +99,17 @@ mod tests {
         assert_eq!(recent.due(&hearing), []);
         hearing.horizon.recovery += 1;
         recent.due(&hearing).into_iter().map(|signal| signal.evidence).collect()
+    }
+
+    #[test]
+    fn after_a_break_a_connect_is_still_repeated_and_a_disconnect_is_not() {
+        let signal = |device, evidence| Signal::new(Key::trusted(device), Key::trusted("p"), evidence);
+        let (birth, will) = (Evidence::Birth { link: "birth;".into() }, Evidence::Disconnect { link: "".into() });
+        let (mut recent, mut hearing) = (RecentConnections::default(), Hearing::default());
+        recent.note(&[signal("up", birth.clone()), signal("down", birth), signal("down", will)], &hearing);
+        recent.forget_disconnects();
+        hearing.horizon.recovery += 1;
+        assert_eq!(recent.due(&hearing), [signal("up", Evidence::StillConnected { link: "birth;".into(), at: 0 })]);
     }
 
     #[test]

@@ -152,3 +152,25 @@ fn a_broker_that_forbids_the_watermark_is_called_out_and_pinged() {
         assert_eq!(daemon.get("/stats")["total"], json!(1));
     }
 }
+
+/// The watermark relies on it, and MQTT does not promise it.
+#[test]
+fn mosquitto_lets_no_qos_1_message_overtake_another_of_any_topic_or_qos() {
+    let rig = Rig::start();
+    let (slow, other) = (Proxy::to(&rig.broker.port), Mqtt::to(&rig.broker.port).connect());
+    let subscriber = Mqtt::to(&slow.port).subscribe("$share/group/reports/+").subscribe("probe").connect();
+    slow.stall();
+    for round in 0..20 {
+        for qos in [1, 0] {
+            rig.devices.burst(qos, (0..100).map(|number| (format!("reports/{number}"), round.to_string())));
+        }
+        rig.devices.publish("fence", "");
+        other.publish("probe", round.to_string());
+    }
+    slow.restore();
+    let mut probes = 0;
+    for message in subscriber.until_received(20 * 201) {
+        assert!(message.text().parse::<u32>().unwrap() >= probes, "a probe overtook {}", message.topic);
+        probes += u32::from(message.topic == "probe");
+    }
+}

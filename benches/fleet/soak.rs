@@ -35,13 +35,14 @@ pub fn run(devices: usize, minutes: usize) {
             daemon.put("/status", json!({"productKey": "visitor", "statuses": statuses, "prune": true}));
         }
         if tick > 0 && tick % (minutes * 6000 / 5) == 0 {
-            samples.push([megabytes(&daemon.process, "VmRSS"), redis_bytes(&servers.redis) / f64::from(1 << 20)]);
+            let (resident, keys) = (megabytes(&daemon.process, "VmRSS"), servers.redis.call(&["DBSIZE"]));
+            samples.push([resident, redis_bytes(&servers.redis) / f64::from(1 << 20), keys]);
         }
         samples.len() < 5
     });
     assert_eq!(daemon.get("/stats?product=meter")["online"], devices);
-    for (index, name) in ["Daemon", "Redis"].into_iter().enumerate() {
+    for (index, name) in ["Daemon memory in MB", "Redis memory in MB", "Keys in Redis"].into_iter().enumerate() {
         let figures: Vec<_> = samples.iter().map(|sample| format!("{:.0}", sample[index])).collect();
-        row(&format!("{name} memory after each fifth of {minutes} minutes with churn"), figures.join(", ") + " MB", "");
+        row(&format!("{name}, after each fifth of {minutes} minutes with churn"), figures.join(", "), "");
     }
 }

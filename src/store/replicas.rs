@@ -21,19 +21,37 @@ static CONFIRM: Script = script!("confirm", ["clock"]);
 
 /// Longer than it takes to learn of a promotion.
 const PATIENCE: Duration = Duration::from_secs(4);
+/// The most that the time between two answers counts for. Beyond it, we or the primary stood still,
+/// and had no chance to learn of anything.
+const LONGEST_STEP: Duration = Duration::from_millis(600);
 const WAIT_MILLIS: &str = "100";
+
+/// How long a primary that once had a replica has been answering that it has none.
+#[derive(Clone, Copy)]
+struct Absence {
+    length: Duration,
+    answered: Instant,
+}
+
+impl Absence {
+    fn after(previous: Option<Self>, found: bool, answered: Instant) -> Option<Self> {
+        let longer = |last: Self| last.length + (answered - last.answered).min(LONGEST_STEP);
+        let length = if found { Some(Duration::ZERO) } else { previous.map(longer) };
+        length.map(|length| Self { length, answered })
+    }
+}
 
 /// Those of one primary.
 pub(super) struct Replicas {
     /// WAIT holds up its connection, so nothing else uses this one.
     link: Link,
     looking: tokio::sync::Mutex<()>,
-    last_seen: Mutex<Option<Instant>>,
+    absence: Mutex<Option<Absence>>,
 }
 
 impl Replicas {
     pub fn new(link: Link) -> Self {
-        Self { link, looking: Default::default(), last_seen: Mutex::default() }
+        Self { link, looking: Default::default(), absence: Mutex::default() }
     }
 
     /// Notes whether there are any, unless an earlier look still waits. Where WAIT is denied, there seem to be none.
@@ -46,18 +64,17 @@ impl Replicas {
     /// Whether a replica has our last write. With `wanted` at 0 it answers at once.
     async fn confirm(&self, wanted: &str) -> StoreResult<bool> {
         let found = ask::<u32>(&self.link, "WAIT", &[wanted, WAIT_MILLIS]).await? > 0;
-        if found {
-            *lock(&self.last_seen) = Some(Instant::now());
-        }
+        let mut absence = lock(&self.absence);
+        *absence = Absence::after(*absence, found, Instant::now());
         Ok(found)
     }
 
     pub fn were_seen(&self) -> bool {
-        lock(&self.last_seen).is_some()
+        lock(&self.absence).is_some()
     }
 
     fn are_expected(&self) -> bool {
-        lock(&self.last_seen).is_some_and(|seen| seen.elapsed() < PATIENCE)
+        lock(&self.absence).is_some_and(|absence| absence.length < PATIENCE)
     }
 }
 
@@ -89,5 +106,24 @@ impl Store {
         is_unbroken()
             .then_some(())
             .ok_or_else(|| StoreError::Unreachable("it was interrupted, and may have lost writes".into()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn absence_after(answers: &[(u64, bool)]) -> Option<u128> {
+        let start = Instant::now();
+        let note = |last, &(at, found)| Absence::after(last, found, start + Duration::from_millis(at));
+        answers.iter().fold(None, note).map(|absence| absence.length.as_millis())
+    }
+
+    #[test]
+    fn a_replica_is_missed_only_for_the_time_in_which_its_primary_was_asked() {
+        assert_eq!(absence_after(&[(0, false), (500, false)]), None);
+        assert_eq!(absence_after(&[(0, true), (500, false), (1000, false)]), Some(1000));
+        assert_eq!(absence_after(&[(0, true), (8000, false)]), Some(600));
+        assert_eq!(absence_after(&[(0, true), (500, false), (1000, true)]), Some(0));
     }
 }

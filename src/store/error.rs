@@ -51,11 +51,17 @@ impl From<Error> for StoreError {
         } else if text.contains("UNPREPARED") {
             Self::Emptied
         } else if passing || PASSING.iter().any(|word| text.contains(word)) {
-            // fred gives an error of the system in its debug form.
-            let words = text.strip_prefix("Os {").and_then(|fields| fields.split('"').nth(1));
-            Self::Unreachable(words.unwrap_or(text).to_owned())
+            Self::Unreachable(in_words(&error).to_owned())
+        } else if text == "channel closed" {
+            Self::Unreachable("the connection was lost".into())
         } else {
             Self::Refused(text.to_owned())
         }
     }
+}
+
+/// fred gives an error of the system in its debug form.
+pub(super) fn in_words(error: &Error) -> &str {
+    let text = error.details();
+    text.strip_prefix("Os {").and_then(|fields| fields.split('"').nth(1)).unwrap_or(text)
 }

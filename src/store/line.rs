@@ -9,6 +9,7 @@ use fred::types::config::Server;
 use tokio::task::AbortHandle;
 use tokio_util::sync::CancellationToken;
 
+use super::error::in_words;
 use super::{StoreError, StoreResult};
 use crate::config::RedisSettings;
 use crate::runtime::tls;
@@ -59,7 +60,7 @@ impl Line {
                 "{server}: invalid peer certificate {}; check redis.ca_file, and that the certificate names this host",
                 error.details().rsplit("InvalidCertificate").next().unwrap_or_default().trim_end_matches([' ', '}'])
             )),
-            _ => StoreError::Unreachable(format!("{server}: {}", error.details())),
+            _ => StoreError::Unreachable(format!("{server}: {}", in_words(&error))),
         })
     }
 

@@ -55,10 +55,12 @@ impl Replicas {
     }
 
     /// Notes whether there are any, unless an earlier look still waits. Where WAIT is denied, there seem to be none.
-    pub async fn look(&self) {
-        if let Ok(_turn) = self.looking.try_lock() {
-            self.confirm("0").await.ok();
-        }
+    ///
+    /// A `keen` look has them acknowledge at once, where they otherwise do so once a second. It returns
+    /// true if it has waited in vain, and can be followed by another without a pause.
+    pub async fn look(&self, keen: bool) -> bool {
+        let Ok(_turn) = self.looking.try_lock() else { return false };
+        matches!(self.confirm(if keen { "1" } else { "0" }).await, Ok(false)) && keen
     }
 
     /// Whether a replica has our last write. With `wanted` at 0 it answers at once.

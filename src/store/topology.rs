@@ -82,9 +82,14 @@ impl Topology {
         loop {
             let doubted = timeout(INTERVAL, doubt.notified()).await.is_ok();
             let Some(topology) = topology.upgrade() else { return };
-            for primary in topology.primaries.borrow().values() {
-                let primary = primary.clone();
-                tokio::spawn(async move { primary.replicas.look().await });
+            // A new replica may be promoted at any moment, so it must be known from its first.
+            let keen = !topology.config.server.is_centralized();
+            for primary in topology.primaries.borrow().values().map(Arc::downgrade) {
+                tokio::spawn(async move {
+                    while let Some(primary) = primary.upgrade()
+                        && primary.replicas.look(keen).await
+                    {}
+                });
             }
             let is_due = match topology.config.server {
                 ServerConfig::Sentinel { .. } => true,

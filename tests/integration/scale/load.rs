@@ -54,7 +54,11 @@ impl<'a> Load<'a> {
 
         drop(stop);
         let (keys, times): (Vec<_>, Vec<_>) = writer.join().unwrap().into_iter().unzip();
-        let kept = http.post("/status/query", json!({"deviceKeys": keys}))["statuses"].as_object().unwrap().len();
+        let known =
+            |keys| http.post("/status/query", json!({"deviceKeys": keys}))["statuses"].as_object().unwrap().len();
+        let (kept, mut announced) = (known(&keys), rig.north.announced("add"));
+        announced.dedup();
+        assert_eq!(known(&announced), announced.len(), "registrations were announced, and then lost");
         let pause = times.windows(2).map(|pair| pair[1] - pair[0]).max().unwrap_or_default();
         println!(
             "{what}: {} of {} confirmed writes lost; the longest pause was {pause:.1?}",

@@ -33,6 +33,19 @@ fn a_primary_that_is_replaced_while_it_lives_is_left() {
 }
 
 #[test]
+fn a_replica_that_is_promoted_as_soon_as_it_follows_has_all_that_was_announced() {
+    let (rig, mut servers) = (Rig::start(), Sentinels::start());
+    servers.nodes[1].process.kill();
+    let daemon = daemon_on(&rig, &servers.url()).timeout(TIMEOUT).start();
+    let mut load = Load::start(&rig, &daemon);
+    servers.nodes[1].restart();
+    servers.until_settled();
+    load.silence_some();
+    servers.fail_over();
+    load.finish("SENTINEL FAILOVER to a new replica");
+}
+
+#[test]
 fn after_lost_writes_the_answers_are_what_redis_holds_and_no_id_is_used_again() {
     let (rig, mut servers) = (Rig::start(), Sentinels::start());
     let launch = daemon_on(&rig, &servers.url()).timeout("1h").set("INGEST__PRESETS", "sagoo,tasmota");

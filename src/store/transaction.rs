@@ -9,10 +9,11 @@ use tokio::sync::Notify;
 use super::client::Lane;
 use super::keys::hooks as keys;
 use super::script::{Script, script};
-use super::{Activity, Partition, Store, StoreResult};
+use super::{Activity, Partition, Store, StoreError, StoreResult};
 use crate::presence::{EventId, Key};
 use crate::runtime::Counter;
 
+static NEWEST: Script = script!("newest", []);
 static TRANSACT: Script = script!("transact", ["clock", "outbox"]);
 
 /// Keeps a step within what Lua can pass to one command.
@@ -148,18 +149,15 @@ impl Store {
     pub(super) async fn newest(
         &self,
         sets: &[RedisKey],
-        mut skip: usize,
+        skip: usize,
         size: usize,
     ) -> StoreResult<(Vec<String>, usize)> {
-        let (mut members, mut total) = (Vec::new(), 0);
-        for set in sets {
-            let length: usize = self.0.redis.command(Lane::Quick, "ZCARD", set.clone(), []).await?;
-            if skip < length && members.len() < size {
-                let range = [skip, (skip + size - members.len()).min(length) - 1].map(|rank| (rank as i64).into());
-                members.extend(self.0.redis.command::<Vec<String>>(Lane::Bulk, "ZREVRANGE", set.clone(), range).await?);
-            }
-            (skip, total) = (skip.saturating_sub(length), total + length);
+        if sets.is_empty() {
+            return Ok((Vec::new(), 0));
         }
+        let bounds = [skip, size].map(|number| number.to_string().into());
+        let mut members: Vec<String> = self.eval(Lane::Bulk, &NEWEST, sets.to_vec(), bounds.into()).await?;
+        let total = members.remove(0).parse().map_err(|_| StoreError::malformed("list"))?;
         Ok((members, total))
     }
 }

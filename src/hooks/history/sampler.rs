@@ -24,7 +24,7 @@ impl Sampler {
                 tracing::debug!("cannot note the fleet's counts: {error}");
             }
             // Aiming at the middle of the next step keeps a late wake-up from skipping it.
-            let pause = step - (presence::now() + step / 2) % step;
+            let pause = step - presence::now() % step + step / 2;
             task.sleep(Span::from_millis(pause as u64).duration()).await;
         }
         Ok(())

@@ -38,8 +38,10 @@ fn number_after(text: &str, field: &str) -> f64 {
 }
 
 /// In milliseconds, the commands so far that took 2 or more, and a 2 in case there is none.
-pub fn slow_commands(redis: &Redis) -> Vec<f64> {
+/// It empties the slow log, whose copies of arguments would count as memory of the fleet.
+pub fn take_slow_commands(redis: &Redis) -> Vec<f64> {
     let entries: Vec<Vec<redis::Value>> = redis.call(&["SLOWLOG", "GET", "100000"]);
+    redis.call::<()>(&["SLOWLOG", "RESET"]);
     let micros = entries.iter().map(|entry| redis::from_redis_value::<f64>(entry[2].clone()).unwrap());
     micros.map(|micros| micros / 1000.0).chain([2.0]).collect()
 }

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::Servers;
 use crate::load::{Tap, Wire, key, packets};
-use crate::measure::{cpu, megabytes, quantile, redis_bytes, row, seconds, slow_commands, wait};
+use crate::measure::{cpu, megabytes, quantile, redis_bytes, row, seconds, take_slow_commands, wait};
 use crate::rig::{Answer, Daemon, Redis};
 
 const DYING: usize = 1000;
@@ -29,13 +29,15 @@ pub fn run(devices: usize) {
     let figure = format!("median {median:.0} ms, p99 {p99:.0} ms");
     row("Deadline to northbound event, at 10,000 reports a second", figure, expiry_events_alone(devices));
     row("CPU at 10,000 reports and 100 transitions a second", format!("{cost:.1}% of a core"), "");
+    let mut slow = take_slow_commands(&servers.redis);
     let per_device = (redis_bytes(&servers.redis) - empty) / devices as f64;
     row("Redis memory per device, without history", format!("{per_device:.0} B"), "");
     row("Daemon memory", format!("{:.0} MB, at most {peak:.0} MB", megabytes(&daemon.process, "VmRSS")), "");
 
     let took = all_fall_silent(&daemon, &tap, &wire, &round, devices);
     row(&format!("{devices} devices go offline at once"), format!("{took:.1} s"), "");
-    let [longest, usual] = [1.0, 0.99].map(|share| quantile(slow_commands(&servers.redis), share));
+    slow.extend(take_slow_commands(&servers.redis));
+    let [longest, usual] = [1.0, 0.99].map(|share| quantile(slow.clone(), share));
     row("Longest script", format!("{longest:.1} ms; of those over 2 ms, 99% end within {usual:.1} ms"), "");
 }
 

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use crate::Servers;
 use crate::load::{Tap, Wire, key, packets};
-use crate::measure::{megabytes, redis_bytes, row};
+use crate::measure::{megabytes, redis_bytes, row, take_slow_commands};
 
 /// Devices that come and go: each reports once, times out, and is later deleted, for a new one to take its place.
 const VISITORS_A_SECOND: usize = 200;
@@ -35,6 +35,7 @@ pub fn run(devices: usize, minutes: usize) {
             daemon.put("/status", json!({"productKey": "visitor", "statuses": statuses, "prune": true}));
         }
         if tick > 0 && tick % (minutes * 6000 / 5) == 0 {
+            take_slow_commands(&servers.redis);
             let (resident, keys) = (megabytes(&daemon.process, "VmRSS"), servers.redis.call(&["DBSIZE"]));
             samples.push([resident, redis_bytes(&servers.redis) / f64::from(1 << 20), keys]);
         }

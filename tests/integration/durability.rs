@@ -98,7 +98,7 @@ fn events_wait_for_a_broker_that_is_away() {
 fn the_log_keeps_to_its_limit_and_says_what_that_cost() {
     let rig = Rig::start();
     let link = Proxy::to(&rig.broker.port);
-    let daemon =
+    let mut daemon =
         Daemon::at(&rig.redis.url(), &link.url("mqtt")).set("EVENTS__LIMIT", 20).set("REDIS__PARTITIONS", 1).start();
     link.refuse();
     let devices = fleet("m", 100);
@@ -107,7 +107,10 @@ fn the_log_keeps_to_its_limit_and_says_what_that_cost() {
     }
     let log = rig.redis.call::<Vec<String>>(&["KEYS", "presenced:*:log"]).remove(0);
     until("the log is trimmed", || rig.redis.call::<i64>(&["XLEN", &log]) < 25);
+    // The hook may have read them all before the trim.
+    daemon.process.kill();
     link.restore();
+    daemon.restart();
 
     let lost = || daemon.metric("presenced_hook_events_lost_total{hook=\"northbound\"}") as usize;
     until("every event is announced or counted", || lost() + rig.north.count("online") == devices.len());

@@ -89,8 +89,8 @@ fn the_redis_list_has_the_commands_in_the_source_and_no_other() {
     let mut used = BTreeSet::from(IMPLIED.map(String::from));
     let words = quoted_capitals(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src/store"));
     used.extend(words.into_iter().filter(is_command));
-    // Every server knows READONLY, which is here the name of an error, and some know SENTINEL.
-    used.retain(|word| !["readonly", "sentinel"].contains(&word.as_str()));
+    // Every server knows READONLY, which is here the name of an error, and some know SENTINEL and POST.
+    used.retain(|word| !["readonly", "sentinel", "post"].contains(&word.as_str()));
 
     let rules = REDIS_ACL.lines().find(|line| line.starts_with("user ")).unwrap().split(' ');
     let allowed: BTreeSet<_> =

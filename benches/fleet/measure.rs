@@ -4,6 +4,9 @@ use std::time::{Duration, Instant};
 
 use crate::rig::{Process, Redis, within};
 
+/// Long enough for a fleet of millions.
+pub const PATIENCE: Duration = Duration::from_secs(600);
+
 pub fn row(measure: &str, figure: impl AsRef<str>, floor: impl AsRef<str>) {
     println!("| {measure} | {} | {} |", figure.as_ref(), floor.as_ref());
 }
@@ -62,7 +65,6 @@ pub fn median_time(mut request: impl FnMut(usize)) -> f64 {
     quantile((0..101).map(|run| seconds(|| request(run)) * 1000.0).collect(), 0.5)
 }
 
-/// Waits long enough for a fleet of millions.
 pub fn wait(what: &str, mut holds: impl FnMut() -> bool) {
-    within(Duration::from_secs(600), || holds().then_some(())).unwrap_or_else(|| panic!("not in time: {what}"));
+    within(PATIENCE, || holds().then_some(())).unwrap_or_else(|| panic!("not in time: {what}"));
 }

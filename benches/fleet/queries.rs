@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::Servers;
 use crate::load::{Tap, key};
-use crate::measure::{median_time, row, seconds, wait};
+use crate::measure::{PATIENCE, median_time, row, seconds, wait};
 use crate::rig::Answer;
 
 pub fn run(devices: usize) {
@@ -17,7 +17,8 @@ pub fn run(devices: usize) {
             (0..devices).map(|number| (key(number), (number + usize::from(number / 2 % 20 < turned)) % 2)).collect();
         json!({"productKey": "meter", "statuses": statuses}).to_string()
     };
-    let send = |body: String| Answer::to(daemon.request("PUT", "/api/v1/status").body(body)).success();
+    let send =
+        |body: String| Answer::to(daemon.request("PUT", "/api/v1/status").body(body).timeout(PATIENCE)).success();
     send(snapshot(0));
     wait("the first snapshot is announced", || tap.online() >= devices / 2);
     let times = [1, 2, 3, 4, 5].map(|turned| {

@@ -12,7 +12,7 @@ use super::{SLICE, Store, StoreResult};
 use crate::presence::{Key, Status};
 
 /// A plain command does far less for each device than a script does.
-const FIELDS_PER_CALL: usize = 5 * SLICE;
+const FIELDS_PER_CALL: usize = 8 * SLICE;
 
 /// What one shard should say of a device.
 pub struct ShardEntry {

@@ -68,7 +68,7 @@ use crate::config::{DeliverySettings, PresenceSettings};
 use crate::runtime::Counter;
 
 /// How many devices one script call takes, which keeps it to a few milliseconds.
-const SLICE: usize = 250;
+const SLICE: usize = 125;
 
 /// A handle on one fleet's data. Cheap to clone.
 #[derive(Clone)]

@@ -16,7 +16,7 @@ static REFRESH: Script = script!("refresh", []);
 static SIGNAL: Script = script!("signal", ["clock", "partition", "record", "timing", "changes"]);
 
 /// Extending a key is several times cheaper than a transition, so more fit in one call.
-const REFRESH_SLICE: usize = 5 * SLICE;
+const REFRESH_SLICE: usize = 8 * SLICE;
 
 type Until<'a> = &'a (dyn Fn() -> Millis + Sync);
 

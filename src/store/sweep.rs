@@ -62,7 +62,7 @@ impl Store {
             vec![self.watermark(horizon).into(), horizon.recovery.into(), horizon.grace.into()];
         arguments.extend(devices.iter().map(|&device| Value::from(device)));
         // A few verdicts should not wait behind a flood of reports.
-        let lane = if devices.len() <= SLICE / 8 { Lane::Quick } else { Lane::Bulk };
+        let lane = if devices.len() <= SLICE / 4 { Lane::Quick } else { Lane::Bulk };
         self.on_partition(lane, &OFFLINE, partition, &devices, arguments).await
     }
 

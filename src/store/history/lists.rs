@@ -126,7 +126,7 @@ impl Store {
     fn pace(&self) -> Pace {
         match self.0.redis.is_cluster() {
             true => Pace { lane: Lane::Quick, lists_per_call: 1, calls_at_once: 128 },
-            false => Pace { lane: Lane::Bulk, lists_per_call: 2 * SLICE, calls_at_once: BULK_CALLS / 4 },
+            false => Pace { lane: Lane::Bulk, lists_per_call: 4 * SLICE, calls_at_once: BULK_CALLS / 4 },
         }
     }
 }

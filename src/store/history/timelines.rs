@@ -22,7 +22,7 @@ const LONGEST: u32 = 1000;
 /// What a timeline may grow to even when history has no room.
 const ASSURED: u32 = 10;
 /// Few enough that a call on the longest timelines is still brief.
-const TIMELINES_PER_CALL: usize = SLICE / 4;
+const TIMELINES_PER_CALL: usize = SLICE / 2;
 
 /// A reason's place here is its stored code, so a new one goes at the end.
 const REASONS: [Reason; 13] = {

@@ -20,21 +20,27 @@ pub(super) struct Layout {
     pub epoch: u64,
 }
 
+type Fields = HashMap<String, String>;
+
 pub(super) async fn ask_sentinel(link: &Link, service: &str) -> StoreResult<Layout> {
-    type Fields = HashMap<String, String>;
-    // The epoch comes first, so that it is never newer than the address.
+    let epoch = ask_epoch(link, service).await?;
+    let (host, port): (String, u16) = ask(link, "SENTINEL", &["GET-MASTER-ADDR-BY-NAME", service]).await?;
+    // Under the old epoch, a new address could be overruled by a Sentinel that still names the old one.
+    if ask_epoch(link, service).await? != epoch {
+        return Err(StoreError::Unreachable("a failover is under way".into()));
+    }
+    let peers: Vec<Fields> = ask(link, "SENTINEL", &["SENTINELS", service]).await?;
+    let address = |peer: &Fields| Some(Server::new(peer.get("ip")?.as_str(), peer.get("port")?.parse().ok()?));
+    let advisers = peers.iter().filter_map(address).collect();
+    Ok(Layout { ranges: vec![(0, Server::new(host, port))], advisers, epoch })
+}
+
+async fn ask_epoch(link: &Link, service: &str) -> StoreResult<u64> {
     let about: Fields = ask(link, "SENTINEL", &["MASTER", service]).await.map_err(|error| match error {
         StoreError::Refused(cause) => StoreError::Refused(format!("{cause} (asking a Sentinel about {service:?})")),
         other => other,
     })?;
-    let (host, port): (String, u16) = ask(link, "SENTINEL", &["GET-MASTER-ADDR-BY-NAME", service]).await?;
-    let peers: Vec<Fields> = ask(link, "SENTINEL", &["SENTINELS", service]).await?;
-    let address = |peer: &Fields| Some(Server::new(peer.get("ip")?.as_str(), peer.get("port")?.parse().ok()?));
-    Ok(Layout {
-        ranges: vec![(0, Server::new(host, port))],
-        advisers: peers.iter().filter_map(address).collect(),
-        epoch: about.get("config-epoch").and_then(|epoch| epoch.parse().ok()).unwrap_or(0),
-    })
+    Ok(about.get("config-epoch").and_then(|epoch| epoch.parse().ok()).unwrap_or(0))
 }
 
 pub(super) async fn ask_cluster(link: &Link, node: &Server) -> StoreResult<Layout> {

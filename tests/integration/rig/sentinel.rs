@@ -55,7 +55,9 @@ impl Sentinels {
     pub fn until_settled(&self) {
         let knows_all = |sentinel: &Node| {
             let replicas: Vec<HashMap<String, String>> = sentinel.call(&["SENTINEL", "REPLICAS", SERVICE]);
-            sentinel.says("sentinel", "sentinels=3") && replicas.iter().any(|replica| replica["flags"] == "slave")
+            // One that last saw the replica as a primary would demote it in the middle of its promotion.
+            let is_fit = |seen: &HashMap<String, String>| seen["flags"] == "slave" && seen["role-reported"] == "slave";
+            sentinel.says("sentinel", "sentinels=3") && replicas.iter().any(is_fit)
         };
         until("the Sentinels know each other and a replica that follows", || {
             self.nodes[1 - self.primary()].is_following() && self.sentinels.iter().all(knows_all)

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use fred::prelude::*;
+use fred::types::CustomCommand;
 use fred::types::config::Server;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout};
@@ -47,6 +48,11 @@ impl Link {
         };
         line.close();
         Err(StoreError::Unreachable(format!("{}: {trouble}", self.server)))
+    }
+
+    pub async fn ask<T: FromValue>(&self, command: &'static str, words: &[&str]) -> StoreResult<T> {
+        let (command, words) = (CustomCommand::new_static(command, None, false), words.to_vec());
+        self.call(|client| async move { client.custom(command, words).await }).await
     }
 
     async fn line(&self) -> StoreResult<Arc<Line>> {

@@ -4,6 +4,7 @@
 //! step and is safe to run twice, so any call that fails may be repeated.
 
 mod activity;
+mod adviser;
 mod alarms;
 mod batches;
 mod client;
@@ -34,7 +35,6 @@ mod script;
 mod series;
 mod server;
 mod signals;
-mod survey;
 mod sweep;
 mod topology;
 mod transaction;

@@ -1,7 +1,8 @@
 //! Waits for a replica to have what is about to be announced, so that a failover cannot take it back.
 //!
 //! A primary with no replica is not waited for. One that has just lost its replica is, for a few
-//! seconds, since the replica may be gone because it is the new primary.
+//! seconds, since the replica may be gone because it is the new primary. Sentinels have the last word,
+//! since a primary that they have replaced gives no sign of it, and may still have other replicas.
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;
@@ -9,11 +10,10 @@ use std::time::Duration;
 
 use fred::prelude::Key;
 use futures::future::try_join_all;
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep};
 
 use super::link::Link;
 use super::script::{Script, script};
-use super::survey::ask;
 use super::{Partition, Store, StoreError, StoreResult};
 use crate::runtime::lock;
 
@@ -25,6 +25,7 @@ const PATIENCE: Duration = Duration::from_secs(4);
 /// and had no chance to learn of anything.
 const LONGEST_STEP: Duration = Duration::from_millis(600);
 const WAIT_MILLIS: &str = "100";
+const PROMOTION_PAUSE: Duration = Duration::from_millis(50);
 
 /// How long a primary that once had a replica has been answering that it has none.
 #[derive(Clone, Copy)]
@@ -65,7 +66,7 @@ impl Replicas {
 
     /// Whether a replica has our last write. With `wanted` at 0 it answers at once.
     async fn confirm(&self, wanted: &str) -> StoreResult<bool> {
-        let found = ask::<u32>(&self.link, "WAIT", &[wanted, WAIT_MILLIS]).await? > 0;
+        let found = self.link.ask::<u32>("WAIT", &[wanted, WAIT_MILLIS]).await? > 0;
         let mut absence = lock(&self.absence);
         *absence = Absence::after(*absence, found, Instant::now());
         Ok(found)
@@ -105,6 +106,11 @@ impl Store {
             StoreResult::Ok(())
         });
         try_join_all(waits.collect::<Vec<_>>()).await?;
+        // A promotion that hangs is given up only after minutes, and events cannot wait for that.
+        let mut pauses = 0..PATIENCE.as_millis() / PROMOTION_PAUSE.as_millis();
+        while self.0.redis.is_failing_over().await && is_unbroken() && pauses.next().is_some() {
+            sleep(PROMOTION_PAUSE).await;
+        }
         is_unbroken()
             .then_some(())
             .ok_or_else(|| StoreError::Unreachable("it was interrupted, and may have lost writes".into()))

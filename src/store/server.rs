@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 
-use super::survey::ask;
 use super::{Redis, StoreResult};
 
 /// One primary's `INFO`, and the setting that `INFO` does not show.
@@ -38,8 +37,8 @@ impl Redis {
     pub async fn facts(&self) -> StoreResult<Vec<ServerFacts>> {
         let mut facts = Vec::new();
         for primary in self.primaries() {
-            let info: String = ask(&primary.quick, "INFO", &[]).await?;
-            let setting = ask::<Vec<String>>(&primary.quick, "CONFIG", &["GET", "notify-keyspace-events"]).await;
+            let info: String = primary.quick.ask("INFO", &[]).await?;
+            let setting = primary.quick.ask::<Vec<String>>("CONFIG", &["GET", "notify-keyspace-events"]).await;
             let notify_keyspace_events = setting.ok().and_then(|pair| pair.into_iter().nth(1));
             facts.push(ServerFacts {
                 address: primary.server.to_string(),
@@ -54,7 +53,7 @@ impl Redis {
     pub async fn memory(&self) -> StoreResult<Vec<(u64, Option<u64>)>> {
         let mut memory = Vec::new();
         for primary in self.primaries() {
-            let info = parse_info(&ask::<String>(&primary.quick, "INFO", &["memory"]).await?);
+            let info = parse_info(&primary.quick.ask::<String>("INFO", &["memory"]).await?);
             let bytes = |field: &str| info.get(field).and_then(|value| value.parse().ok()).unwrap_or(0);
             memory.push((bytes("used_memory"), Some(bytes("maxmemory")).filter(|&limit| limit > 0)));
         }

@@ -10,13 +10,13 @@ use std::time::Duration;
 
 use fred::prelude::*;
 use fred::types::config::Server;
-use futures::future::select_ok;
+use futures::future::{join_all, select_ok};
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, timeout};
 
+use super::adviser::{Adviser, Layout};
 use super::link::Link;
 use super::replicas::Replicas;
-use super::survey::{Layout, ask_cluster, ask_sentinel};
 use super::{StoreError, StoreResult};
 use crate::runtime::lock;
 
@@ -47,7 +47,7 @@ pub(super) struct Topology {
 
 struct Known {
     ranges: Vec<(u16, Arc<Primary>)>,
-    advisers: BTreeMap<Server, Arc<Link>>,
+    advisers: BTreeMap<Server, Arc<Adviser>>,
     epoch: u64,
     confirmed: Instant,
 }
@@ -74,7 +74,10 @@ impl Topology {
         if self.primaries.borrow().is_empty() {
             self.survey().await?;
         }
-        self.following.call_once(|| drop(tokio::spawn(Self::follow(Arc::downgrade(self), self.doubt.clone()))));
+        self.following.call_once(|| {
+            self.look_for_replicas();
+            tokio::spawn(Self::follow(Arc::downgrade(self), self.doubt.clone()));
+        });
         Ok(())
     }
 
@@ -82,15 +85,7 @@ impl Topology {
         loop {
             let doubted = timeout(INTERVAL, doubt.notified()).await.is_ok();
             let Some(topology) = topology.upgrade() else { return };
-            // A new replica may be promoted at any moment, so it must be known from its first.
-            let keen = !topology.config.server.is_centralized();
-            for primary in topology.primaries.borrow().values().map(Arc::downgrade) {
-                tokio::spawn(async move {
-                    while let Some(primary) = primary.upgrade()
-                        && primary.replicas.look(keen).await
-                    {}
-                });
-            }
+            topology.look_for_replicas();
             let is_due = match topology.config.server {
                 ServerConfig::Sentinel { .. } => true,
                 ServerConfig::Clustered { .. } => {
@@ -106,6 +101,30 @@ impl Topology {
                 sleep(SURVEY_SPACING).await;
             }
         }
+    }
+
+    fn look_for_replicas(&self) {
+        // A new replica may be promoted at any moment, so it must be known from its first.
+        let keen = !self.config.server.is_centralized();
+        for primary in self.primaries.borrow().values().map(Arc::downgrade) {
+            tokio::spawn(async move {
+                while let Some(primary) = primary.upgrade()
+                    && primary.replicas.look(keen).await
+                {}
+            });
+        }
+    }
+
+    /// Whether any Sentinel knows of a failover that has not been followed yet. Only the one that leads
+    /// it does at first, so all are asked.
+    pub async fn is_failing_over(&self) -> bool {
+        let ServerConfig::Sentinel { service_name, .. } = &self.config.server else { return false };
+        let (advisers, epoch) = {
+            let known = lock(&self.known);
+            (known.advisers.clone(), known.epoch)
+        };
+        let answers = join_all(advisers.values().map(|adviser| adviser.knows_of_failover(service_name, epoch))).await;
+        answers.contains(&true)
     }
 
     pub fn primary(&self, slot: u16) -> StoreResult<Arc<Primary>> {
@@ -124,25 +143,20 @@ impl Topology {
     /// Asks every adviser, and returns at the first answer. Later answers are taken in as they come.
     async fn survey(self: &Arc<Self>) -> StoreResult<()> {
         let advisers = lock(&self.known).advisers.clone();
-        // An adviser that is still busy with an earlier question is not asked another.
-        let idle = advisers.into_iter().filter(|(_, link)| Arc::strong_count(link) <= 2);
-        let questions: Vec<_> = idle.map(|(server, link)| tokio::spawn(self.clone().consult(server, link))).collect();
+        let consult = |adviser: Arc<Adviser>| {
+            let (topology, turn) = (self.clone(), adviser.turn.clone().try_lock_owned().ok()?);
+            Some(tokio::spawn(async move {
+                let _turn = turn;
+                adviser.layout(&topology.config.server).await.map(|layout| topology.adopt(layout))
+            }))
+        };
+        let questions: Vec<_> = advisers.into_values().filter_map(consult).collect();
         let unanswered = || StoreError::Unreachable("no server says which is the primary".into());
         if questions.is_empty() {
             return Err(unanswered());
         }
         let answers = questions.into_iter().map(|task| Box::pin(async { task.await.map_err(|_| unanswered())? }));
         select_ok(answers).await.map(drop)
-    }
-
-    async fn consult(self: Arc<Self>, adviser: Server, link: Arc<Link>) -> StoreResult<()> {
-        let mut layout = match &self.config.server {
-            ServerConfig::Sentinel { service_name, .. } => ask_sentinel(&link, service_name).await?,
-            _ => ask_cluster(&link, &adviser).await?,
-        };
-        layout.advisers.push(adviser);
-        self.adopt(layout);
-        Ok(())
     }
 
     fn adopt(&self, layout: Layout) {
@@ -155,8 +169,8 @@ impl Topology {
         let primary = |server: &Server| old.get(server).cloned().unwrap_or_else(|| self.new_primary(server));
         let primaries: BTreeMap<_, _> = servers.into_iter().map(|server| (server.clone(), primary(server))).collect();
         let adviser = |server: Server| {
-            let link = known.advisers.get(&server).cloned().unwrap_or_else(|| self.new_adviser(&server));
-            (server, link)
+            let known = known.advisers.get(&server).cloned();
+            (server.clone(), known.unwrap_or_else(|| Adviser::new(&self.config, server).into()))
         };
         *known = Known {
             advisers: self.seeds().chain(layout.advisers).map(adviser).collect(),
@@ -184,13 +198,5 @@ impl Topology {
         let link = |losses| Link::new(self.config.clone(), server.clone(), losses);
         let (quick, bulk) = (link(self.interruptions.clone()), link(Arc::default()));
         Primary { server: server.clone(), quick, bulk, replicas: Replicas::new(link(Arc::default())) }.into()
-    }
-
-    fn new_adviser(&self, server: &Server) -> Arc<Link> {
-        let mut config = Config::clone(&self.config);
-        if let ServerConfig::Sentinel { username, password, .. } = &self.config.server {
-            (config.username, config.password, config.database) = (username.clone(), password.clone(), None);
-        }
-        Link::new(config.into(), server.clone(), Arc::default()).into()
     }
 }

@@ -80,6 +80,6 @@ fn run(mut site: Site, seed: u64) {
     println!("seed {seed}, {} faults: {dealt:?}\n{tally}", dealt.values().sum::<u32>());
     assert!(tally.deaths > 0, "no device died, so the run shows nothing");
     assert!(tally.is_clean(), "{tally:#?}");
-    assert_eq!(tally.repeated, 0, "Redis lost events that had been announced");
+    assert_eq!(tally.repeated, [""; 0], "Redis lost events that had been announced");
     assert_eq!(site.disagreements(&fleet.truth()), [""; 0]);
 }

@@ -21,7 +21,7 @@ pub struct Tally {
     /// The same event under the same id.
     pub redelivered: usize,
     /// The same change under a new id, because Redis lost the first event.
-    pub repeated: usize,
+    pub repeated: Vec<String>,
 }
 
 impl Tally {
@@ -59,7 +59,7 @@ impl Tally {
                 self.redelivered += 1;
                 continue;
             }
-            self.repeated += usize::from(!ids.is_empty());
+            self.repeated.extend(ids.last().map(|lost| format!("{name} repeats {lost}")));
             ids.push(&event.id);
             if !is_true(event, changes) {
                 self.false_events.push(name);
@@ -83,8 +83,9 @@ fn is_true(event: &Event, changes: &[SystemTime]) -> bool {
 
 impl fmt::Display for Tally {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { changes, deaths, redelivered, repeated, .. } = self;
-        let [wrong, missed, reordered] = [&self.false_events, &self.missed, &self.out_of_order].map(Vec::len);
+        let Self { changes, deaths, redelivered, .. } = self;
+        let [wrong, missed, reordered, repeated] =
+            [&self.false_events, &self.missed, &self.out_of_order, &self.repeated].map(Vec::len);
         write!(f, "{changes} changes ({deaths} deaths): {wrong} false, {missed} missed, {reordered} out of order; ")?;
         write!(f, "{redelivered} redelivered, {repeated} repeated under a new id")
     }

@@ -91,7 +91,7 @@ impl Cluster {
         let is_well = |node: &Node| {
             let ask = |what| node.try_call::<String>(&["CLUSTER", what]).unwrap_or_default();
             let view = ask("NODES");
-            (node.is_primary() || node.is_following())
+            (node.is_primary() || node.is_being_fed())
                 && ask("INFO").contains("cluster_state:ok")
                 && (view.matches("master").count(), view.lines().count()) == (PRIMARIES, self.nodes.len())
                 && !view.contains("fail")

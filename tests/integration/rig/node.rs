@@ -65,6 +65,11 @@ impl Node {
         self.says("replication", "master_link_status:up")
     }
 
+    /// Its link is up for as much as a second before its primary sends it what came after the copy.
+    pub fn is_being_fed(&self) -> bool {
+        self.is_following() && !self.says("replication", "repl_backlog_histlen:0")
+    }
+
     pub fn expiry_subscribers(&self) -> usize {
         self.call::<(String, usize)>(&["PUBSUB", "NUMSUB", "__keyevent@0__:expired"]).1
     }

@@ -47,8 +47,15 @@ impl Sentinels {
     /// Promotes the replica while the primary lives, which goes on taking writes for some seconds.
     pub fn fail_over(&self) {
         let old = self.primary();
+        self.promote();
+        until("a Sentinel names the new primary", || self.primary() != old);
+    }
+
+    /// The first half of [`Self::fail_over`]. For about a second more, every Sentinel names the old primary.
+    pub fn promote(&self) {
+        let replica = &self.nodes[1 - self.primary()];
         eventually("a failover starts", || self.sentinels[2].try_call::<()>(&["SENTINEL", "FAILOVER", SERVICE]).ok());
-        until("the replica is promoted", || self.primary() != old);
+        until("the replica is promoted", || replica.is_primary());
     }
 
     /// Waits until a failover would work.
@@ -60,7 +67,7 @@ impl Sentinels {
             sentinel.says("sentinel", "sentinels=3") && replicas.iter().any(is_fit)
         };
         until("the Sentinels know each other and a replica that follows", || {
-            self.nodes[1 - self.primary()].is_following() && self.sentinels.iter().all(knows_all)
+            self.nodes[1 - self.primary()].is_being_fed() && self.sentinels.iter().all(knows_all)
         });
     }
 }

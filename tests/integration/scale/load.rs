@@ -54,18 +54,15 @@ impl<'a> Load<'a> {
 
         drop(stop);
         let (keys, times): (Vec<_>, Vec<_>) = writer.join().unwrap().into_iter().unzip();
-        let known =
-            |keys| http.post("/status/query", json!({"deviceKeys": keys}))["statuses"].as_object().unwrap().len();
-        let (kept, mut announced) = (known(&keys), rig.north.announced("add"));
-        announced.dedup();
-        assert_eq!(known(&announced), announced.len(), "registrations were announced, and then lost");
+        let unknown = |keys: &[String]| {
+            let answer = http.post("/status/query", json!({"deviceKeys": keys}));
+            Vec::from_iter(keys.iter().filter(|key| answer["statuses"].get(key).is_none()).cloned())
+        };
+        let (lost, taken_back) = (unknown(&keys).len(), unknown(&rig.north.announced("add")));
+        assert_eq!(taken_back, [""; 0], "registrations were announced, and then lost");
         let pause = times.windows(2).map(|pair| pair[1] - pair[0]).max().unwrap_or_default();
-        println!(
-            "{what}: {} of {} confirmed writes lost; the longest pause was {pause:.1?}",
-            keys.len() - kept,
-            keys.len()
-        );
+        println!("{what}: {lost} of {} confirmed writes lost; the longest pause was {pause:.1?}", keys.len());
         assert_eq!(http.get("/stats")["online"], living.len());
-        keys.len() - kept
+        lost
     }
 }

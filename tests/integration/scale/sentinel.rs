@@ -46,6 +46,29 @@ fn a_replica_that_is_promoted_as_soon_as_it_follows_has_all_that_was_announced()
 }
 
 #[test]
+fn a_daemon_that_starts_during_a_promotion_announces_nothing_from_the_old_primary() {
+    let (rig, servers) = (Rig::start(), Sentinels::start());
+    servers.promote();
+    let daemon = daemon_on(&rig, &servers.url()).timeout(TIMEOUT).start();
+    let mut load = Load::start(&rig, &daemon);
+    load.silence_some();
+    load.finish("SENTINEL FAILOVER before the start");
+}
+
+#[test]
+fn a_replica_that_stays_with_the_old_primary_does_not_vouch_for_it() {
+    let (rig, servers) = (Rig::start(), Sentinels::start());
+    let config = format!("replicaof 127.0.0.1 {}\nreplica-priority 0", servers.nodes[0].service_port());
+    let bystander = Node::start(Setup::default(), &config);
+    until("the second replica follows", || bystander.is_following());
+    let daemon = daemon_on(&rig, &servers.url()).timeout(TIMEOUT).start();
+    let mut load = Load::start(&rig, &daemon);
+    load.silence_some();
+    servers.fail_over();
+    load.finish("SENTINEL FAILOVER with two replicas");
+}
+
+#[test]
 fn after_lost_writes_the_answers_are_what_redis_holds_and_no_id_is_used_again() {
     let (rig, mut servers) = (Rig::start(), Sentinels::start());
     let launch = daemon_on(&rig, &servers.url()).timeout("1h").set("INGEST__PRESETS", "sagoo,tasmota");

@@ -6,6 +6,7 @@
 use std::collections::BTreeSet;
 use std::sync::{Mutex, PoisonError};
 
+use compact_str::CompactString;
 use futures::future::{join_all, try_join_all};
 use futures::stream::{self, StreamExt, TryStreamExt};
 
@@ -64,9 +65,12 @@ impl Follower {
     }
 
     async fn scan(&self, partition: Partition, index: &Mutex<Index>) -> StoreResult<()> {
-        let store = &self.fleet.0.store;
-        store.scan_records(partition, |device, record| lock(index).put(device, &record)).await?;
-        store.scan_details(partition, |device, details| lock(index).set_tags(device, details.tags)).await
+        let (store, mut records, mut tags) = (&self.fleet.0.store, Vec::new(), Vec::new());
+        store.scan_records(partition, |device, record| records.push((device.into(), record))).await?;
+        fill(index, records, |index, device, record| index.put(device, &record)).await;
+        store.scan_details(partition, |device, details| tags.push((device.into(), details.tags))).await?;
+        fill(index, tags, Index::set_tags).await;
+        Ok(())
     }
 
     /// `None` means that it is time to stop.
@@ -127,5 +131,15 @@ impl Follower {
                 index.set_tags(&event.device, details.tags);
             }
         }
+    }
+}
+
+/// Goes in the order of keys. In Redis's order, nearly every step in a large index would miss the CPU's caches.
+async fn fill<T>(index: &Mutex<Index>, mut devices: Vec<(CompactString, T)>, put: impl Fn(&mut Index, &str, T)) {
+    devices.sort_by_cached_key(|(device, _)| device.clone());
+    for (device, value) in devices {
+        put(&mut lock(index), &device, value);
+        // Lets the other scans go on.
+        tokio::task::coop::consume_budget().await;
     }
 }

@@ -4,11 +4,12 @@ use std::time::Duration;
 
 use rumqttc::mqttbytes::QoS;
 use rumqttc::{Client, Event, MqttOptions, Packet};
+use serde_json::json;
 
 use crate::Servers;
 use crate::load::{Tap, Wire, key, packets};
 use crate::measure::{cpu, cpu_of_this_thread, row, seconds};
-use crate::rig::{Launch, Redis};
+use crate::rig::{Launch, REPORT, Redis, report_topic};
 
 const DEVICES: usize = 100_000;
 const ROUNDS: usize = 5;
@@ -30,16 +31,11 @@ pub fn run() {
         format!("{:.1} µs (counting subscriber {counting:.1}, bare `PEXPIRE` {pexpire:.1})", counting + pexpire);
     row("CPU per report", parts(&plain), floor);
     row("Reports a second", format!("{:.0}", plain.rate), format!("{counting_rate:.0} to the counting subscriber"));
-    for (variant, cost) in [
-        ("at QoS 1", steady(QoS::AtLeastOnce, |launch| launch)),
-        ("with payload history", steady(QoS::AtMostOnce, |launch| launch.set("HISTORY__LIMIT", 1000))),
-    ] {
-        row(
-            &format!("CPU per report {variant}"),
-            format!("{}, {:.2} times", parts(&cost), total(&cost) / total(&plain)),
-            "",
-        );
-    }
+    let beside_plain = |cost: Cost| format!("{}, {:.2} times", parts(&cost), total(&cost) / total(&plain));
+    row("CPU per report at QoS 1", beside_plain(steady(QoS::AtLeastOnce, |launch| launch)), "");
+    let with_history = steady(QoS::AtMostOnce, |launch| launch.set("HISTORY__LIMIT", 1000));
+    let floor = format!("{:.1} µs more in Redis for a bare `LPUSH`", bare_lpush());
+    row("CPU per report with payload history", beside_plain(with_history), floor);
 }
 
 /// Every device is online and reports once a round. A new device ends each burst, and shows that it is in Redis.
@@ -92,22 +88,33 @@ fn counting_subscriber() -> (f64, f64) {
     ((cpu_of_this_thread() - before) / messages as f64 * 1e6, messages as f64 / took)
 }
 
-/// Redis's µs for one pipelined `PEXPIRE`.
 fn bare_pexpire() -> f64 {
+    bare("deviceStatus", &["SET", "1", "EX", "3600"], &["PEXPIRE", "3600000"])
+}
+
+/// Of an entry like those that the daemon writes.
+fn bare_lpush() -> f64 {
+    let topic = report_topic("meter", &key(0));
+    let entry = json!({"at": 1_800_000_000_000_u64, "type": "report", "topic": topic, "payload": REPORT}).to_string();
+    bare("deviceCacheData", &["LPUSH", "{}"], &["LPUSH", &entry])
+}
+
+/// Redis's µs for one pipelined `command`, on keys that `first` has made. The key goes after the first word.
+fn bare(prefix: &str, first: &[&str], command: &[&str]) -> f64 {
     let redis = Redis::start();
     let mut connection = redis.connection().unwrap();
-    let mut for_every_key = |words: [&str; 2], more: &[&str]| {
-        for first in (0..DEVICES).step_by(2000) {
+    let mut for_every_key = |words: &[&str]| {
+        for start in (0..DEVICES).step_by(2000) {
             let mut pipeline = redis::pipe();
-            for number in first..first + 2000 {
-                pipeline.cmd(words[0]).arg(format!("deviceStatus:{}", key(number))).arg(words[1]).arg(more);
+            for number in start..start + 2000 {
+                pipeline.cmd(words[0]).arg(format!("{prefix}:{}", key(number))).arg(&words[1..]);
             }
             pipeline.exec(&mut connection).unwrap();
         }
     };
-    for_every_key(["SET", "1"], &["EX", "3600"]);
+    for_every_key(first);
     let before = cpu(&redis.process);
-    (0..ROUNDS).for_each(|_| for_every_key(["PEXPIRE", "3600000"], &[]));
+    (0..ROUNDS).for_each(|_| for_every_key(command));
     (cpu(&redis.process) - before) / (ROUNDS * DEVICES) as f64 * 1e6
 }
 

@@ -41,11 +41,17 @@ fn number_after(text: &str, field: &str) -> f64 {
 }
 
 /// In milliseconds, the commands so far that took 2 or more, and a 2 in case there is none.
-/// It empties the slow log, whose copies of arguments would count as memory of the fleet.
+/// It empties the slow log, whose copies of arguments would count as memory of the fleet. Emptying it
+/// is slow too, and is left out.
 pub fn take_slow_commands(redis: &Redis) -> Vec<f64> {
     let entries: Vec<Vec<redis::Value>> = redis.call(&["SLOWLOG", "GET", "100000"]);
     redis.call::<()>(&["SLOWLOG", "RESET"]);
-    let micros = entries.iter().map(|entry| redis::from_redis_value::<f64>(entry[2].clone()).unwrap());
+    let is_emptying =
+        |entry: &&Vec<redis::Value>| entry[3].as_sequence().unwrap()[0] == redis::Value::BulkString(b"SLOWLOG".into());
+    let micros = entries
+        .iter()
+        .filter(|entry| !is_emptying(entry))
+        .map(|entry| redis::from_redis_value::<f64>(entry[2].clone()).unwrap());
     micros.map(|micros| micros / 1000.0).chain([2.0]).collect()
 }
 

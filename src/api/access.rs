@@ -50,12 +50,15 @@ async fn get_access(Extension(role): Extension<Role>) -> Json<Access> {
 
 pub async fn guard(State(app): State<App>, mut request: Request, next: Next) -> Result<Response, Problem> {
     let role = role(&app.settings.http, request.headers())?;
-    let reads = matches!(*request.method(), Method::GET | Method::HEAD) || request.uri().path() == READ_BY_POST;
-    if role == Role::Read && !reads {
+    if role == Role::Read && !only_reads(&request) {
         return Err(Problem::new(StatusCode::FORBIDDEN, "this token may only read"));
     }
     request.extensions_mut().insert(role);
     Ok(next.run(request).await)
+}
+
+pub fn only_reads(request: &Request) -> bool {
+    matches!(*request.method(), Method::GET | Method::HEAD) || request.uri().path() == READ_BY_POST
 }
 
 fn role(settings: &HttpSettings, headers: &HeaderMap) -> Result<Role, Problem> {

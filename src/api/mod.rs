@@ -7,6 +7,7 @@ mod batches;
 mod console;
 mod deliveries;
 mod devices;
+mod durability;
 mod events;
 mod extract;
 mod health;
@@ -104,6 +105,7 @@ fn router(services: Services) -> Router {
     description.components.get_or_insert_default().add_security_scheme("token", bearer);
     problem::describe_errors(&mut description);
     router
+        .route_layer(middleware::from_fn_with_state(app.clone(), durability::secure))
         .route_layer(middleware::from_fn_with_state(app.clone(), access::guard))
         .route("/api/v1/openapi.json", get(async move || Json(description)))
         .fallback(problem::no_such_route)

@@ -1,4 +1,4 @@
-//! Waits for a replica to have what is about to be announced, so that a failover cannot take it back.
+//! Waits for a replica to have what is about to be announced or confirmed, so that a failover cannot take it back.
 //!
 //! A primary with no replica is not waited for. One that has just lost its replica is, for a few
 //! seconds, since the replica may be gone because it is the new primary. Sentinels have the last word,
@@ -14,7 +14,7 @@ use tokio::time::{Instant, sleep};
 
 use super::link::Link;
 use super::script::{Script, script};
-use super::{Partition, Store, StoreError, StoreResult};
+use super::{Partition, Store, StoreError, StoreResult, keys};
 use crate::runtime::lock;
 
 static CONFIRM: Script = script!("confirm", ["clock"]);
@@ -87,6 +87,15 @@ impl Store {
     pub async fn secure(&self, partitions: &[Partition], interruptions: u64) -> StoreResult<()> {
         let states = partitions.iter().map(|&partition| self.0.keys.of(partition).state());
         self.secure_beside(states.collect(), interruptions).await
+    }
+
+    /// [`Store::secure`], for whatever has been written. Not in a cluster, where one failed primary
+    /// would then hold up the writes to all the others.
+    pub async fn secure_writes(&self, interruptions: u64) -> StoreResult<()> {
+        if self.0.redis.is_cluster() || !self.0.redis.can_fail_over() {
+            return Ok(());
+        }
+        self.secure_beside(vec![keys::FLEET], interruptions).await
     }
 
     /// [`Store::secure`], for the primaries that have these hashes of state.

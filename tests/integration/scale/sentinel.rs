@@ -15,7 +15,7 @@ fn a_killed_primary_is_replaced_and_the_subscription_moves() {
     let mut load = Load::start(&rig, &daemon);
     load.silence_some();
     servers.nodes[0].process.kill();
-    load.finish("a primary under Sentinel was killed");
+    assert_eq!(load.finish("a primary under Sentinel was killed"), 0);
     until("the new primary has the subscription", || servers.nodes[1].expiry_subscribers() == 1);
 }
 
@@ -28,7 +28,7 @@ fn a_primary_that_is_replaced_while_it_lives_is_left() {
     servers.sentinels[0].process.kill();
     load.silence_some();
     servers.fail_over();
-    load.finish("SENTINEL FAILOVER");
+    assert_eq!(load.finish("SENTINEL FAILOVER"), 0);
     until("the subscription has moved", || servers.nodes.iter().map(Node::expiry_subscribers).eq([0, 1]));
 }
 
@@ -42,7 +42,7 @@ fn a_replica_that_is_promoted_as_soon_as_it_follows_has_all_that_was_announced()
     servers.until_settled();
     load.silence_some();
     servers.fail_over();
-    load.finish("SENTINEL FAILOVER to a new replica");
+    assert_eq!(load.finish("SENTINEL FAILOVER to a new replica"), 0);
 }
 
 #[test]
@@ -52,7 +52,7 @@ fn a_daemon_that_starts_during_a_promotion_announces_nothing_from_the_old_primar
     let daemon = daemon_on(&rig, &servers.url()).timeout(TIMEOUT).start();
     let mut load = Load::start(&rig, &daemon);
     load.silence_some();
-    load.finish("SENTINEL FAILOVER before the start");
+    assert_eq!(load.finish("SENTINEL FAILOVER before the start"), 0);
 }
 
 #[test]
@@ -65,7 +65,7 @@ fn a_replica_that_stays_with_the_old_primary_does_not_vouch_for_it() {
     let mut load = Load::start(&rig, &daemon);
     load.silence_some();
     servers.fail_over();
-    load.finish("SENTINEL FAILOVER with two replicas");
+    assert_eq!(load.finish("SENTINEL FAILOVER with two replicas"), 0);
 }
 
 #[test]

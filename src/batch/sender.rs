@@ -77,7 +77,13 @@ impl Sender {
 
     async fn adopt(&mut self) -> StoreResult<()> {
         if self.leases.holds(Partition::FIRST) {
-            for id in self.means.store.running_batches().await? {
+            let store = &self.means.store;
+            let (interruptions, running) = (store.interruptions(), store.running_batches().await?);
+            // A batch that a failover takes back will be asked for again, so it must not have begun.
+            if running.iter().any(|id| !self.stops.contains_key(id)) {
+                store.secure_writes(interruptions).await?;
+            }
+            for id in running {
                 self.stops.entry(id).or_insert_with(|| {
                     let stop = CancellationToken::new();
                     self.runs.spawn(Run::see_through(self.means.clone(), id, stop.clone()));

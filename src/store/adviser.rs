@@ -1,20 +1,24 @@
 //! One Sentinel or one node of a cluster, which can say which servers take writes.
 
 use std::collections::HashMap;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use fred::prelude::*;
 use fred::types::cluster::ClusterRouting;
 use fred::types::config::Server;
-use tokio::sync::Mutex;
-use tokio::time::timeout;
+use tokio::time::{Instant, sleep, timeout};
 
 use super::link::Link;
 use super::{StoreError, StoreResult};
+use crate::runtime::lock;
 
 const PROMPT: Duration = Duration::from_millis(500);
+const PAUSE: Duration = Duration::from_millis(50);
+/// How long a Sentinel may give no prompt answer before we go on without it.
+const LONGEST_SILENCE: Duration = Duration::from_secs(1);
+/// One that hangs is given up only after minutes, and events cannot wait for that.
+const LONGEST_PROMOTION: Duration = Duration::from_secs(4);
 /// The states of a failover in which a replica may have been promoted, while the old primary is still named.
 const PROMOTING: [&str; 3] = ["select_slave", "send_slaveof_noone", "wait_promotion"];
 
@@ -30,13 +34,28 @@ pub(super) struct Layout {
 
 type Fields = HashMap<String, String>;
 
+/// Since when something has held, so that all callers together wait for it only once.
+#[derive(Default)]
+struct Spell(Mutex<Option<Instant>>);
+
+impl Spell {
+    fn note(&self, holds: bool) {
+        let mut since = lock(&self.0);
+        *since = holds.then(|| since.unwrap_or_else(Instant::now));
+    }
+
+    fn length(&self) -> Option<Duration> {
+        lock(&self.0).map(|since| since.elapsed())
+    }
+}
+
 pub(super) struct Adviser {
     server: Server,
     link: Link,
     /// Held by a survey, so that questions do not pile up before one that hangs.
-    pub turn: Arc<Mutex<()>>,
-    /// False from a question that it left unanswered until its next layout.
-    is_prompt: AtomicBool,
+    pub turn: Arc<tokio::sync::Mutex<()>>,
+    silence: Spell,
+    promotion: Spell,
 }
 
 impl Adviser {
@@ -46,7 +65,7 @@ impl Adviser {
             (login.username, login.password, login.database) = (username.clone(), password.clone(), None);
         }
         let link = Link::new(login.into(), server.clone(), Arc::default());
-        Self { server, link, turn: Arc::default(), is_prompt: true.into() }
+        Self { server, link, turn: Arc::default(), silence: Spell::default(), promotion: Spell::default() }
     }
 
     pub async fn layout(&self, config: &ServerConfig) -> StoreResult<Layout> {
@@ -55,21 +74,20 @@ impl Adviser {
             _ => self.cluster_layout().await?,
         };
         layout.advisers.push(self.server.clone());
-        self.is_prompt.store(true, Ordering::Relaxed);
         Ok(layout)
     }
 
-    /// Whether this Sentinel is replacing the primary of `epoch`, or knows that another has.
-    /// One that does not answer promptly is taken to know nothing.
-    pub async fn knows_of_failover(&self, service: &str, epoch: u64) -> bool {
-        if !self.is_prompt.load(Ordering::Relaxed) {
-            return false;
+    /// This Sentinel's epoch, once it is promoting no replica. `None` if it does not answer.
+    pub async fn settled_epoch(&self, service: &str) -> Option<u64> {
+        while self.silence.length().is_none_or(|length| length < LONGEST_SILENCE) {
+            match timeout(PROMPT, self.about(service)).await {
+                Ok(Ok(_)) if self.promotion.length().is_some_and(|length| length < LONGEST_PROMOTION) => {}
+                Ok(Ok(about)) => return Some(epoch_of(&about)),
+                _ => self.silence.note(true),
+            }
+            sleep(PAUSE).await;
         }
-        let Ok(Ok(about)) = timeout(PROMPT, self.about(service)).await else {
-            self.is_prompt.store(false, Ordering::Relaxed);
-            return false;
-        };
-        epoch_of(&about) > epoch || about.get("failover-state").is_some_and(|state| PROMOTING.contains(&state.as_str()))
+        None
     }
 
     async fn service_layout(&self, service: &str) -> StoreResult<Layout> {
@@ -86,10 +104,15 @@ impl Adviser {
     }
 
     async fn about(&self, service: &str) -> StoreResult<Fields> {
-        self.link.ask("SENTINEL", &["MASTER", service]).await.map_err(|error| match error {
+        let asked = Instant::now();
+        let answer = self.link.ask::<Fields>("SENTINEL", &["MASTER", service]).await;
+        self.silence.note(answer.is_err() || asked.elapsed() > PROMPT);
+        let about = answer.map_err(|error| match error {
             StoreError::Refused(cause) => StoreError::Refused(format!("{cause} (asking a Sentinel about {service:?})")),
             other => other,
-        })
+        })?;
+        self.promotion.note(about.get("failover-state").is_some_and(|state| PROMOTING.contains(&state.as_str())));
+        Ok(about)
     }
 
     async fn cluster_layout(&self) -> StoreResult<Layout> {

@@ -73,13 +73,8 @@ impl Redis {
         async move { drop(primaries.changed().await) }
     }
 
-    /// [`Topology::is_failing_over`], which if so has the new primary looked up soon.
-    pub(super) async fn is_failing_over(&self) -> bool {
-        let is_failing_over = self.0.topology.is_failing_over().await;
-        if is_failing_over {
-            self.0.topology.doubt();
-        }
-        is_failing_over
+    pub(super) async fn until_undisputed(&self) -> StoreResult<()> {
+        self.0.topology.until_undisputed().await
     }
 
     pub(super) fn reconnects(&self) -> u64 {

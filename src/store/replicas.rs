@@ -5,12 +5,14 @@
 //! since a primary that they have replaced gives no sign of it, and may still have other replicas.
 
 use std::collections::BTreeMap;
-use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use fred::prelude::Key;
+use fred::prelude::{Config, Key};
+use fred::types::config::Server;
 use futures::future::try_join_all;
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 
 use super::link::Link;
 use super::script::{Script, script};
@@ -25,7 +27,6 @@ const PATIENCE: Duration = Duration::from_secs(4);
 /// and had no chance to learn of anything.
 const LONGEST_STEP: Duration = Duration::from_millis(600);
 const WAIT_MILLIS: &str = "100";
-const PROMOTION_PAUSE: Duration = Duration::from_millis(50);
 
 /// How long a primary that once had a replica has been answering that it has none.
 #[derive(Clone, Copy)]
@@ -46,13 +47,42 @@ impl Absence {
 pub(super) struct Replicas {
     /// WAIT holds up its connection, so nothing else uses this one.
     link: Link,
+    link_losses: Arc<AtomicU64>,
     looking: tokio::sync::Mutex<()>,
+    /// A replica has what the primary had by this time. One caller at a time moves it on, for all.
+    secured: tokio::sync::Mutex<Instant>,
     absence: Mutex<Option<Absence>>,
 }
 
 impl Replicas {
-    pub fn new(link: Link) -> Self {
-        Self { link, looking: Default::default(), absence: Mutex::default() }
+    pub fn new(config: Arc<Config>, server: Server) -> Self {
+        let link_losses = Arc::<AtomicU64>::default();
+        let (link, secured) = (Link::new(config, server, link_losses.clone()), Instant::now().into());
+        Self { link, link_losses, looking: Default::default(), secured, absence: Mutex::default() }
+    }
+
+    /// Returns once one has all that the primary has now, or none is expected, or it is no longer `wanted`.
+    /// `state` is any hash of state that the primary has.
+    async fn catch_up(&self, state: Key, wanted: impl Fn() -> bool) -> StoreResult<()> {
+        let asked = Instant::now();
+        let mut secured = self.secured.lock().await;
+        let (began, mut written_on) = (Instant::now(), None);
+        let connection = || Some(self.link_losses.load(Ordering::Relaxed));
+        while *secured <= asked && self.are_expected() && wanted() {
+            // WAIT knows only the writes of its own connection.
+            if written_on != connection() {
+                let state = state.clone();
+                written_on = connection();
+                self.link
+                    .call(|client| async move { CONFIRM.evalsha_with_reload::<u8, _, _>(&client, state, ()).await })
+                    .await?;
+            }
+            if self.confirm("1").await? && written_on == connection() {
+                *secured = began;
+                break;
+            }
+        }
+        Ok(())
     }
 
     /// Notes whether there are any, unless an earlier look still waits. Where WAIT is denied, there seem to be none.
@@ -107,19 +137,9 @@ impl Store {
         }
         let is_unbroken = || self.interruptions() == interruptions;
         let waits = primaries.into_values().filter(|(primary, _)| primary.replicas.are_expected());
-        let waits = waits.map(|(primary, key)| async move {
-            let replicas = &primary.replicas;
-            let write = |client| async move { CONFIRM.evalsha_with_reload::<u8, _, _>(&client, key, ()).await };
-            replicas.link.call(write).await?;
-            while !replicas.confirm("1").await? && replicas.are_expected() && is_unbroken() {}
-            StoreResult::Ok(())
-        });
+        let waits = waits.map(|(primary, key)| async move { primary.replicas.catch_up(key, is_unbroken).await });
         try_join_all(waits.collect::<Vec<_>>()).await?;
-        // A promotion that hangs is given up only after minutes, and events cannot wait for that.
-        let mut pauses = 0..PATIENCE.as_millis() / PROMOTION_PAUSE.as_millis();
-        while self.0.redis.is_failing_over().await && is_unbroken() && pauses.next().is_some() {
-            sleep(PROMOTION_PAUSE).await;
-        }
+        self.0.redis.until_undisputed().await?;
         is_unbroken()
             .then_some(())
             .ok_or_else(|| StoreError::Unreachable("it was interrupted, and may have lost writes".into()))

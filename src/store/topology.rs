@@ -47,7 +47,8 @@ pub(super) struct Topology {
 
 struct Known {
     ranges: Vec<(u16, Arc<Primary>)>,
-    advisers: BTreeMap<Server, Arc<Adviser>>,
+    /// Each with the time at which it was last named.
+    advisers: BTreeMap<Server, (Arc<Adviser>, Instant)>,
     epoch: u64,
     confirmed: Instant,
 }
@@ -115,16 +116,20 @@ impl Topology {
         }
     }
 
-    /// Whether any Sentinel knows of a failover that has not been followed yet. Only the one that leads
-    /// it does at first, so all are asked.
-    pub async fn is_failing_over(&self) -> bool {
-        let ServerConfig::Sentinel { service_name, .. } = &self.config.server else { return false };
-        let (advisers, epoch) = {
+    /// Waits out a promotion, and fails if a Sentinel has replaced the primary that we follow. At first
+    /// only the one that leads a failover knows of it, so all are asked.
+    pub async fn until_undisputed(&self) -> StoreResult<()> {
+        let ServerConfig::Sentinel { service_name, .. } = &self.config.server else { return Ok(()) };
+        let (advisers, ours) = {
             let known = lock(&self.known);
             (known.advisers.clone(), known.epoch)
         };
-        let answers = join_all(advisers.values().map(|adviser| adviser.knows_of_failover(service_name, epoch))).await;
-        answers.contains(&true)
+        let epochs = join_all(advisers.values().map(|(adviser, _)| adviser.settled_epoch(service_name))).await;
+        if epochs.into_iter().flatten().any(|epoch| epoch > ours) {
+            self.doubt();
+            return Err(StoreError::Unreachable("its primary has been replaced, and may have lost writes".into()));
+        }
+        Ok(())
     }
 
     pub fn primary(&self, slot: u16) -> StoreResult<Arc<Primary>> {
@@ -143,7 +148,7 @@ impl Topology {
     /// Asks every adviser, and returns at the first answer. Later answers are taken in as they come.
     async fn survey(self: &Arc<Self>) -> StoreResult<()> {
         let advisers = lock(&self.known).advisers.clone();
-        let consult = |adviser: Arc<Adviser>| {
+        let consult = |(adviser, _): (Arc<Adviser>, _)| {
             let (topology, turn) = (self.clone(), adviser.turn.clone().try_lock_owned().ok()?);
             Some(tokio::spawn(async move {
                 let _turn = turn;
@@ -168,15 +173,19 @@ impl Topology {
         let servers: BTreeSet<_> = layout.ranges.iter().map(|(_, server)| server).collect();
         let primary = |server: &Server| old.get(server).cloned().unwrap_or_else(|| self.new_primary(server));
         let primaries: BTreeMap<_, _> = servers.into_iter().map(|server| (server.clone(), primary(server))).collect();
-        let adviser = |server: Server| {
-            let known = known.advisers.get(&server).cloned();
-            (server.clone(), known.unwrap_or_else(|| Adviser::new(&self.config, server).into()))
-        };
+        let (mut advisers, now) = (std::mem::take(&mut known.advisers), Instant::now());
+        for server in self.seeds().chain(layout.advisers) {
+            let new = || (Adviser::new(&self.config, server.clone()).into(), now);
+            advisers.entry(server.clone()).or_insert_with(new).1 = now;
+        }
+        // Sentinels can differ on who their peers are.
+        let life = if self.config.server.is_sentinel() { EPOCH_LIFE } else { Duration::ZERO };
+        advisers.retain(|_, (_, named)| now - *named <= life);
         *known = Known {
-            advisers: self.seeds().chain(layout.advisers).map(adviser).collect(),
+            advisers,
             ranges: layout.ranges.iter().map(|(first, server)| (*first, primaries[server].clone())).collect(),
             epoch: layout.epoch,
-            confirmed: Instant::now(),
+            confirmed: now,
         };
         if !old.keys().eq(primaries.keys()) {
             if !old.is_empty() {
@@ -197,6 +206,7 @@ impl Topology {
     fn new_primary(&self, server: &Server) -> Arc<Primary> {
         let link = |losses| Link::new(self.config.clone(), server.clone(), losses);
         let (quick, bulk) = (link(self.interruptions.clone()), link(Arc::default()));
-        Primary { server: server.clone(), quick, bulk, replicas: Replicas::new(link(Arc::default())) }.into()
+        Primary { server: server.clone(), quick, bulk, replicas: Replicas::new(self.config.clone(), server.clone()) }
+            .into()
     }
 }

@@ -69,6 +69,35 @@ fn a_replica_that_stays_with_the_old_primary_does_not_vouch_for_it() {
 }
 
 #[test]
+fn many_writes_at_once_outlast_a_hung_replica_and_a_hung_sentinel() {
+    let (rig, mut servers) = (Rig::start(), Sentinels::start());
+    let daemon = daemon_on(&rig, &servers.url()).timeout("1h").start();
+    daemon.put("/devices/first", json!({"productKey": PRODUCT}));
+    servers.nodes[1].process.pause();
+    servers.sentinels[0].process.pause();
+    let (http, devices) = (&daemon.http, fleet("new", 60));
+    let register = |key| http.call("PUT", &format!("/devices/{key}"), json!({"productKey": PRODUCT})).success();
+    std::thread::scope(|scope| devices.iter().for_each(|key| drop(scope.spawn(move || register(key)))));
+    rig.north.until("add", 1 + devices.len());
+}
+
+#[test]
+fn a_batch_that_is_asked_for_again_after_a_failover_is_sent_once() {
+    let (rig, servers) = (Rig::start(), Sentinels::start());
+    let daemon = daemon_on(&rig, &servers.url()).timeout("1h").start();
+    let (lamps, commands) = (fleet("lamp", 5), rig.listen("/sys/+/+/thing/service/reboot"));
+    rig.bring_online(&lamps);
+    servers.promote();
+    let once = daemon.with_header("Idempotency-Key", "order 17");
+    let ask = || once.call("POST", "/batches", json!({"service": "reboot", "timeout": "1h", "deviceKeys": lamps}));
+    let batch = eventually("the batch is confirmed", || Some(ask()).filter(|answer| answer.status < 300)).json;
+    commands.until_received(lamps.len());
+    let is_of_the_batch = |command: &Message| command.json()["id"] == batch["commandId"];
+    stays("every command is of that batch", 1.5, || commands.inbox().iter().all(is_of_the_batch));
+    assert_eq!(daemon.get("/batches")["total"], 1);
+}
+
+#[test]
 fn after_lost_writes_the_answers_are_what_redis_holds_and_no_id_is_used_again() {
     let (rig, mut servers) = (Rig::start(), Sentinels::start());
     let launch = daemon_on(&rig, &servers.url()).timeout("1h").set("INGEST__PRESETS", "sagoo,tasmota");

@@ -1,4 +1,7 @@
-//! A primary, a replica and three Sentinels, which fail over after a second of silence.
+//! A primary, a replica and three Sentinels, which fail over after two seconds of silence.
+//!
+//! With one second, which is how often they ping, they take each new primary for dead a second after its
+//! promotion. If the old one is back by then they return to it, though it has replicated nothing.
 
 use std::collections::HashMap;
 
@@ -22,7 +25,7 @@ impl Sentinels {
         let replica = Node::start(setup, &format!("replicaof 127.0.0.1 {}", primary.service_port()));
         until("the replica follows", || replica.is_following());
         let config = format!(
-            "sentinel monitor {SERVICE} 127.0.0.1 {} 2\nsentinel down-after-milliseconds {SERVICE} 1000\n\
+            "sentinel monitor {SERVICE} 127.0.0.1 {} 2\nsentinel down-after-milliseconds {SERVICE} 2000\n\
              sentinel failover-timeout {SERVICE} 3000",
             primary.service_port()
         );

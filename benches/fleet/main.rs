@@ -1,6 +1,6 @@
 //! Measures the release binary against a real Redis and Mosquitto, and prints a table.
 //!
-//! `cargo bench [-- PART...]`, where a part is one of `cost`, `learning`, `window`, `size`, `queries`,
+//! `cargo bench [-- PART...]`, where a part is one of `cost`, `learning`, `incidents`, `window`, `size`, `queries`,
 //! `attributes`, `batch`, `idle` and `soak`. All but `soak` run by default. `DEVICES` sets the size of the fleet, and
 //! `MINUTES` the soak. It reads `/proc`, so it needs Linux.
 
@@ -8,9 +8,16 @@
 #[path = "../../tests/integration/rig/mod.rs"]
 mod rig;
 
+#[allow(dead_code, unused_imports, reason = "the benchmark uses only a part of the detector")]
+#[path = "../../src/features/incidents/detector/mod.rs"]
+mod detector;
+#[path = "../../src/model/key_hash.rs"]
+mod key_hash;
+
 mod attributes;
 mod batch;
 mod cost;
+mod incidents;
 mod learning;
 mod load;
 mod measure;
@@ -19,7 +26,10 @@ mod size;
 mod soak;
 mod window;
 
+use key_hash::key_hash;
 use rig::{Daemon, Launch, Mosquitto, Redis};
+
+type Millis = i64;
 
 struct Servers {
     redis: Redis,
@@ -46,9 +56,10 @@ fn setting(name: &str, default: usize) -> usize {
 fn main() {
     let devices = setting("DEVICES", 300_000);
     let asked: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
-    let parts: [(&str, &dyn Fn()); 9] = [
+    let parts: [(&str, &dyn Fn()); 10] = [
         ("cost", &cost::run),
         ("learning", &learning::run),
+        ("incidents", &incidents::run),
         ("window", &window::run),
         ("size", &|| size::run(devices)),
         ("queries", &|| queries::run(devices)),

@@ -20,6 +20,7 @@ use crate::features::batches::BatchCommand;
 use crate::features::deliveries::Deliveries;
 use crate::features::devices::{Devices, Status, Why};
 use crate::features::events::Watch;
+use crate::features::incidents::IncidentsCommand;
 use crate::features::ota::Ota;
 use crate::features::schedules::SchedulesCommand;
 use crate::features::timeouts::Links;
@@ -78,6 +79,8 @@ enum OverApi {
     Apply(apply::Apply),
     #[command(subcommand)]
     Alarms(AlarmsCommand),
+    #[command(subcommand)]
+    Incidents(IncidentsCommand),
     #[command(subcommand)]
     Schedules(SchedulesCommand),
     #[command(subcommand)]
@@ -144,6 +147,7 @@ impl OverApi {
             Self::Watch(command) => command.run(context).await,
             Self::Apply(command) => command.run(context).await,
             Self::Alarms(command) => command.run(context).await,
+            Self::Incidents(command) => command.run(context).await,
             Self::Schedules(command) => command.run(context).await,
             Self::Deliveries(command) => command.run(context).await,
             Self::Batch(command) => command.run(context).await,

@@ -2,7 +2,7 @@
 
 use crate::features::context::FeatureContext;
 use crate::features::{
-    activity, alarms, availability, batches, deliveries, devices, events, history, mirror, northbound, ota,
+    activity, alarms, availability, batches, deliveries, devices, events, history, incidents, mirror, northbound, ota,
     report_attributes, scenes, schedules, timeouts,
 };
 use crate::runtime::settings::Settings;
@@ -27,6 +27,7 @@ pub fn start(context: &mut FeatureContext) {
     mirror::start(context);
     northbound::start(context);
     let alarms = alarms::start(context, schedules);
+    incidents::start(context, alarms.clone());
     let scenes = scenes::start(context, alarms.clone());
     deliveries::start(context, alarms, scenes);
     ota::start(context);

@@ -13,6 +13,7 @@ pub mod deliveries;
 pub mod devices;
 pub mod events;
 pub mod history;
+pub mod incidents;
 pub mod mirror;
 pub mod northbound;
 pub mod ota;

@@ -11,6 +11,7 @@ mod details;
 mod duration;
 mod event;
 mod key;
+mod key_hash;
 mod learner;
 #[cfg(test)]
 mod learner_tests;
@@ -30,6 +31,7 @@ pub use details::{Details, EntryVersion, Registration};
 pub use duration::{ConnectionLease, DurationMs};
 pub use event::{Event, EventId, EventKind};
 pub use key::{InvalidKey, Key, is_unprintable};
+pub use key_hash::key_hash;
 pub use learner::{LEARNER, Learner};
 pub use product::{DEFAULT_PRODUCT, Product, Property, PropertyType};
 pub use record::{Presence, Reason, Record, Status, TimeoutSource};

@@ -184,6 +184,18 @@ pub struct Presence {
     pub learning: Option<Box<Learning>>,
 }
 
+impl Presence {
+    /// Whether it is offline because a disconnect or a snapshot said so, and not because it was silent.
+    pub fn is_announced_offline(&self) -> bool {
+        !self.record.reachable && matches!(self.record.reason, Reason::Disconnect | Reason::Snapshot)
+    }
+
+    /// The last time at which the device is known to have worked.
+    pub fn worked_until(&self) -> Millis {
+        self.last_seen.filter(|_| !self.is_announced_offline()).unwrap_or(self.record.since)
+    }
+}
+
 /// Where a device's timeout comes from: its own entry, its product, the setting `presence.default_timeout`, or what has
 /// been learned from reports.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

@@ -1,7 +1,7 @@
 //! What an alarm rule has to say, in a form that every channel can render in its own way.
 
 use super::template::TemplateValues;
-use crate::model::{Key, Millis, Reason};
+use crate::model::{Key, Millis};
 
 /// The made-up device that a test notification is about.
 pub const TEST_DEVICE: &str = "test-device";
@@ -20,14 +20,14 @@ pub struct Notification<'a> {
     pub alarms: &'a [AlarmDetails],
 }
 
-/// One of the alarms in a notification.
+/// One of the alarms in a notification, or its incident.
 #[derive(Clone)]
 pub struct AlarmDetails {
     pub id: String,
-    pub device: Key,
-    pub product: Key,
+    /// What tells it from the rule's other alarms. They never change.
+    pub labels: Vec<(&'static str, String)>,
     pub summary: String,
-    pub reason: Reason,
+    pub reason: &'static str,
     pub raised_at: Millis,
     /// Set only in the notification of its resolution.
     pub resolved_at: Option<Millis>,

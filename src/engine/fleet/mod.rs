@@ -16,12 +16,13 @@ mod snapshot;
 mod updater;
 
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
+use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard};
 use std::time::Duration;
 
 use futures::future::try_join_all;
 use tokio::sync::watch;
 
+pub use changes::ChangeTracker;
 pub use device::Device;
 pub use index::{Counts, Group, Grouping, Index};
 pub use snapshot::{Snapshot, SnapshotOutcome};
@@ -30,10 +31,9 @@ pub use updater::IndexUpdater;
 use crate::engine::store::{LogVersion, Store};
 use crate::model::{Event, Key, Labels};
 use crate::redis::{StoreError, StoreResult};
-use crate::runtime::Metrics;
+use crate::runtime::{Metrics, lock};
 use aliases::AliasTable;
 use cache::DeviceCache;
-use changes::ChangeTracker;
 use copy_rules::CopyRuleCache;
 
 const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(20);
@@ -50,7 +50,7 @@ struct Shared {
     has_aliases: AtomicBool,
     cache: DeviceCache,
     copy_rules: CopyRuleCache,
-    changes: ChangeTracker,
+    trackers: Mutex<Vec<Arc<ChangeTracker>>>,
     /// How much of the log has been applied to the index and the cache. `None` until the index is loaded.
     applied: watch::Sender<Option<LogVersion>>,
 }
@@ -58,7 +58,7 @@ struct Shared {
 impl Fleet {
     pub fn new(store: Store, metrics: &Metrics) -> Self {
         let cache = DeviceCache::new(store.clone(), metrics);
-        let (index, aliases, has_aliases, changes, copy_rules) = Default::default();
+        let (index, aliases, has_aliases, trackers, copy_rules) = Default::default();
         Self(Arc::new(Shared {
             store,
             cache,
@@ -66,7 +66,7 @@ impl Fleet {
             index,
             aliases,
             has_aliases,
-            changes,
+            trackers,
             applied: watch::Sender::new(None),
         }))
     }
@@ -77,8 +77,11 @@ impl Fleet {
         self.0.index.read().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn changes(&self) -> &ChangeTracker {
-        &self.0.changes
+    /// A new tracker of the devices that change in the index.
+    pub fn track_changes(&self) -> Arc<ChangeTracker> {
+        let tracker = Arc::<ChangeTracker>::default();
+        lock(&self.0.trackers).push(tracker.clone());
+        tracker
     }
 
     pub fn is_loaded(&self) -> bool {

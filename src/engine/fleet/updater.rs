@@ -70,7 +70,7 @@ impl IndexUpdater {
         shared.has_aliases.store(!aliases.is_empty(), Ordering::Release);
         *shared.aliases.write().unwrap_or_else(PoisonError::into_inner) = aliases;
         shared.cache.invalidate_all();
-        shared.changes.record_all();
+        lock(&shared.trackers).iter().for_each(|tracker| tracker.record_all());
         self.loads.inc();
         Ok(positions)
     }
@@ -137,9 +137,8 @@ impl IndexUpdater {
         let Fleet(shared) = &self.fleet;
         let mut index = shared.index.write().unwrap_or_else(PoisonError::into_inner);
         let mut aliases = shared.aliases.write().unwrap_or_else(PoisonError::into_inner);
-        shared
-            .changes
-            .record(read.events.iter().filter(|event| event.kind != EventKind::Note).map(|event| &event.device));
+        let changed = read.events.iter().filter(|event| event.kind != EventKind::Note).map(|event| &event.device);
+        lock(&shared.trackers).iter().for_each(|tracker| tracker.record(changed.clone()));
         for event in read.events {
             let deleted = event.kind == EventKind::Delete;
             shared.cache.invalidate(&event.device);

@@ -19,6 +19,7 @@ mod products;
 #[cfg(test)]
 mod properties;
 mod registry;
+mod report_tap;
 mod reports;
 mod rhythms;
 mod signals;
@@ -33,6 +34,7 @@ pub use keys::{CANARY_PREFIX, Partition};
 pub use log::{LogCursor, LogRead, LogVersion, Position};
 pub use members::{Absence, HeartbeatReply, Identity, MemberStatus, MembershipLease, WatermarkState};
 pub use registry::{Registered, StoredDevice, values};
+pub use report_tap::{ReportTap, TappedReports};
 
 use crate::model::{Key, Millis};
 use crate::redis::{FromValue, Priority, Redis, RedisKey, Script, StoreError, StoreResult, Value};
@@ -96,6 +98,7 @@ struct Shared {
     /// As the last heartbeat read them.
     watermarks: Mutex<WatermarkState>,
     learning_hints: LearningHints,
+    report_tap: ReportTap,
 }
 
 impl Store {
@@ -124,6 +127,10 @@ impl Store {
 
     pub fn settings(&self) -> &PresenceSettings {
         &self.0.presence
+    }
+
+    pub fn report_tap(&self) -> &ReportTap {
+        &self.0.report_tap
     }
 
     pub fn redis(&self) -> &Redis {

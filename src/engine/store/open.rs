@@ -75,6 +75,7 @@ impl Store {
             data_losses: metrics.counter("redis_emptied", "Times that Redis was found to have lost its data"),
             watermarks: Default::default(),
             learning_hints: Default::default(),
+            report_tap: Default::default(),
             hooks,
             redis,
         }))

@@ -46,6 +46,7 @@ impl Store {
     /// `until()`. That function is called again for each slice, because a large batch can outlast any single
     /// deadline.
     pub async fn apply_until(&self, until: WriteDeadline<'_>, reports: Vec<Signal>, others: Vec<Signal>) -> Applied {
+        self.0.report_tap.note(&reports, &others);
         let mut signals = self.extend_keys(reports).await;
         signals.extend(others);
         let groups = self.by_partition(signals, |signal| &signal.device);

@@ -4,6 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Alarms;
+use super::index::AlarmSummary;
 use super::record::Alarm;
 use super::store::IndexEntries;
 use super::transitions::AlarmTransitions;
@@ -71,9 +72,12 @@ impl<'a> AlarmChanges<'a> {
             return;
         }
         self.transitions.apply_schedule(&mut alarm, rule);
-        // Only the timer checks for a gateway's alarm, the watermark, and whether a scene's device is still in the same
-        // state. An alarm that needs any such check is left pending for it.
-        let needs_no_check = alarm.gateway.is_none() && alarm.scene.is_none() && !alarm.needs_watermark(rule);
+        // Only the timer checks for a gateway's alarm, an incident, the watermark, and whether a scene's device is still
+        // in the same state. An alarm that needs any such check is left pending for it.
+        let needs_no_check = alarm.gateway.is_none()
+            && alarm.scene.is_none()
+            && rule.group_by.is_empty()
+            && !alarm.needs_watermark(rule);
         alarm.lifecycle.due = Some(alarm.earliest_raise(rule));
         if rule.pending_for > DurationMs::default() && !alarm.is_held(self.transitions.now) {
             let detail = match alarm.trigger {
@@ -104,7 +108,7 @@ impl<'a> AlarmChanges<'a> {
 
     pub async fn close(mut self) -> StoreResult<UnitOfWork> {
         self.schedule_notifications().await?;
-        let mut transaction = self.transitions.transaction;
+        let (mut transaction, mut listed_anew) = (self.transitions.transaction, Vec::new());
         for (device, DeviceAlarms { alarms, before, entry }) in &self.by_device {
             transaction.expect_alarms(device, entry);
             if alarms == before {
@@ -115,8 +119,12 @@ impl<'a> AlarmChanges<'a> {
                 let json = alarm.should_be_stored().then(|| serde_json::to_string(alarm).ok()).flatten();
                 let old = before.get(index).map_or_else(IndexEntries::default, Alarm::index_entries);
                 transaction.write_alarm(&alarm.id, device, &json.unwrap_or_default(), &old, &alarm.index_entries());
+                if before.get(index).and_then(AlarmSummary::of) != AlarmSummary::of(alarm) {
+                    listed_anew.push(alarm.id.as_str());
+                }
             }
         }
+        transaction.list_changed_alarms(&listed_anew);
         Ok(transaction)
     }
 

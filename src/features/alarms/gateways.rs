@@ -21,6 +21,8 @@ pub enum Cover {
     Undecided,
     /// Covered by this gateway's alarm, given as an index into the gateway's open alarms.
     By(Key, usize),
+    /// A gateway's alarm is under the incident's hold with this id.
+    Hold(String),
 }
 
 pub struct Gateways {
@@ -71,6 +73,8 @@ impl Gateways {
             let held = || alarms.iter().position(|other| other.is_held(changes.transitions.now));
             if let Some(index) = alarms.iter().position(Alarm::is_firing).or_else(held) {
                 return Cover::By(gateway.clone(), index);
+            } else if let Some(hold) = alarms.iter().find_map(Alarm::hold) {
+                return Cover::Hold(hold.to_owned());
             } else if self.unhandled.contains(gateway) || alarms.iter().any(is_imminent) {
                 cover = Cover::Undecided;
             }

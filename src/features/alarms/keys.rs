@@ -4,6 +4,7 @@ use crate::notify::key;
 use crate::redis::RedisKey;
 
 /// A hash of the timer's progress: the cutoff and unfinished notifications of its pass, and the revisions last applied.
+/// It also counts the entries that have been added to [`ALARM_CHANGES`].
 pub const ALARM_STATE: RedisKey = key!("alarms:state");
 /// A hash of ids to JSON.
 pub const ALARMS: RedisKey = key!("alarms:records");
@@ -15,11 +16,16 @@ pub const ALARMS_RESOLVED: RedisKey = key!("alarms:resolved");
 pub const ALARMS_DUE: RedisKey = key!("alarms:due");
 /// The resolved alarms by device: `<device>\t<id>`, sorted lexically.
 pub const ALARMS_PAST: RedisKey = key!("alarms:past");
-/// `<id of a gateway's alarm>\t<id>\t<device>` for each alarm that a gateway's alarm covers, sorted lexically.
+/// `<id of a gateway's alarm>\t<id>\t<device>` for each alarm that a gateway's alarm covers, sorted lexically. The
+/// id of an incident's hold can stand in the first place too.
 pub const ALARMS_COVERED: RedisKey = key!("alarms:covered");
-/// A set of gateways' alarms that have ended and still have entries in [`ALARMS_COVERED`].
+/// A set of gateways' alarms and holds that have ended and still have entries in [`ALARMS_COVERED`].
 pub const ALARMS_LIFTED: RedisKey = key!("alarms:lifted");
 /// A hash from the name of a rule to the JSON of its backfill's progress.
 pub const ALARM_BACKFILLS: RedisKey = key!("alarms:backfills");
 /// A sorted set of rules, scored by when each sends its next notification.
 pub const ALARM_GROUPS: RedisKey = key!("alarms:groups");
+/// A hash from the id of each incident's hold to its JSON.
+pub const ALARM_HOLDS: RedisKey = key!("alarms:holds");
+/// A list with an entry for each of the latest commits: the ids of the alarms whose summaries it changed.
+pub const ALARM_CHANGES: RedisKey = key!("alarms:changes");

@@ -3,6 +3,7 @@
 
 use std::collections::BTreeSet;
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -11,7 +12,7 @@ use super::trigger::AlarmTrigger;
 use crate::model::{self, Key, Millis};
 use crate::notify::{AlarmDetails, Notification, TEST_DEVICE, TemplateValues, envelope, new_id, rfc3339};
 
-const MAX_LISTED_DEVICES: usize = 100;
+pub const MAX_LISTED_DEVICES: usize = 100;
 /// Ten keys of the greatest length still fit within Slack's limit of 3,000 characters for a block.
 const MAX_DEVICES_IN_SUMMARY: usize = 10;
 
@@ -94,10 +95,9 @@ impl Message {
     pub fn add_details(&mut self, alarm: &Alarm) {
         self.details.push(AlarmDetails {
             id: alarm.id.clone(),
-            device: alarm.device.clone(),
-            product: alarm.product.clone(),
+            labels: vec![("device", alarm.device.to_string()), ("product", alarm.product.to_string())],
             summary: format!("{} is {}", alarm.device, alarm.trigger.description()),
-            reason: alarm.reason,
+            reason: alarm.reason.name(),
             raised_at: alarm.lifecycle.raised_at.unwrap_or(alarm.since),
             resolved_at: alarm.lifecycle.ended.filter(|_| self.kind == NotificationKind::Resolved).map(|(at, _)| at),
         });
@@ -132,7 +132,7 @@ impl Message {
             ("trigger", self.trigger.name().to_owned()),
             ("count", self.count.to_string()),
             ("covered", self.covered.to_string()),
-            ("deviceKeys", self.device_list(MAX_LISTED_DEVICES)),
+            ("deviceKeys", self.devices.iter().join(", ")),
             ("summary", self.summary()),
             ("timestamp", rfc3339(self.at)),
         ]
@@ -141,24 +141,25 @@ impl Message {
 
     fn summary(&self) -> String {
         let subject = if self.count == 1 { "1 device is".to_owned() } else { format!("{} devices are", self.count) };
-        let (device_list, status) = (self.device_list(MAX_DEVICES_IN_SUMMARY), self.trigger.description());
-        let more = match self.count.saturating_sub(MAX_DEVICES_IN_SUMMARY as u64) {
-            0 => String::new(),
-            rest => format!(" and {rest} more"),
-        };
+        let (device_list, status) = (named_devices(&self.devices, self.count), self.trigger.description());
         let behind = if self.covered > 0 { format!(", with {} behind them", self.covered) } else { String::new() };
         match self.kind {
             NotificationKind::Test => format!("This is a test of the alarm rule {}", self.rule),
             NotificationKind::Resolved => {
-                format!("{subject} no longer in alarm for being {status}: {device_list}{more}")
+                format!("{subject} no longer in alarm for being {status}: {device_list}")
             }
             NotificationKind::Raised | NotificationKind::Repeated => {
-                format!("{subject} {status}: {device_list}{more}{behind}")
+                format!("{subject} {status}: {device_list}{behind}")
             }
         }
     }
+}
 
-    fn device_list(&self, limit: usize) -> String {
-        self.devices.iter().take(limit).map(Key::as_str).collect::<Vec<_>>().join(", ")
+/// The first few of `count` devices, as in `a, b and 7 more`.
+pub fn named_devices<'a>(devices: impl IntoIterator<Item = &'a Key>, count: u64) -> String {
+    let named = devices.into_iter().take(MAX_DEVICES_IN_SUMMARY).join(", ");
+    match count.saturating_sub(MAX_DEVICES_IN_SUMMARY as u64) {
+        0 => named,
+        rest => format!("{named} and {rest} more"),
     }
 }

@@ -12,13 +12,17 @@ mod changes;
 mod command;
 mod gateways;
 mod groups;
+mod holds;
 mod hook;
 mod hours;
+mod index;
 mod keys;
 mod labels;
+mod list_routes;
 mod message;
 mod operations;
 mod postponement;
+mod query;
 mod record;
 mod routes;
 mod rule;
@@ -33,11 +37,17 @@ mod wire;
 
 use std::sync::Arc;
 
+use tokio::sync::Mutex;
+
 pub use changes::AlarmChanges;
-pub use command::{AlarmsCommand, request_backfill};
-pub use record::Alarm;
+pub use command::{AckArgs, AlarmsCommand, request_backfill};
+pub use holds::{Hold, INCIDENT_PREFIX, SearchProgress};
+pub use index::severity;
+pub use message::{MAX_LISTED_DEVICES, named_devices};
+pub use query::AlarmFilter;
+pub use record::{Ack, Alarm};
 pub use rule::{AlarmRule, Cause};
-pub use wire::BackfillView;
+pub use wire::{Acknowledgement, AlarmQuery, BackfillView};
 
 use crate::engine::dispatch::Hook;
 use crate::engine::fleet::Fleet;
@@ -46,11 +56,12 @@ use crate::engine::store::Store;
 use crate::features::context::FeatureContext;
 use crate::features::schedules::{Schedules, Timetable};
 use crate::notify::{Outbox, Transport};
-use crate::redis::StoreResult;
+use crate::redis::{StoreResult, Wakeup};
 use crate::rules::{RuleSet, Rules};
 use crate::runtime::Counter;
 use crate::runtime::settings::AlarmSettings;
 use hook::AlarmHook;
+use index::AlarmIndex;
 use silence::Silence;
 use store::{AlarmStore, WAKEUP};
 use timer::AlarmTimer;
@@ -59,7 +70,9 @@ use timer::AlarmTimer;
 #[derive(Clone)]
 pub struct Alarms {
     pub rules: Rules<AlarmRule>,
+    pub search: Arc<SearchProgress>,
     silences: Rules<Silence>,
+    index: Arc<Mutex<AlarmIndex>>,
     schedules: Schedules,
     alarm_store: AlarmStore,
     store: Store,
@@ -74,13 +87,15 @@ pub struct Alarms {
 
 /// The rules, silences and schedules in force.
 #[derive(Clone)]
-struct Policy {
-    rules: Arc<RuleSet<AlarmRule>>,
+pub struct Policy {
+    pub rules: Arc<RuleSet<AlarmRule>>,
     silences: Arc<RuleSet<Silence>>,
-    timetable: Timetable,
+    pub timetable: Timetable,
 }
 
 pub const HOOK: &str = AlarmHook::NAME;
+/// Wakes one other task when this daemon has written a rule or a silence.
+pub const POLICY_CHANGED: Wakeup = Wakeup("alarm policy");
 
 pub fn start(context: &mut FeatureContext, schedules: Schedules) -> Alarms {
     schedules.wake_on_change(WAKEUP);
@@ -95,24 +110,27 @@ pub fn start(context: &mut FeatureContext, schedules: Schedules) -> Alarms {
         transport: context.transport.clone(),
         fleet: context.fleet.clone(),
         settings: context.settings.alarms.clone(),
+        search: Arc::default(),
+        index: Arc::default(),
         schedules,
         store,
         router,
     };
     context.add_hook(AlarmHook(alarms.clone()));
     context.add_timer("alarm timer", AlarmTimer::new(alarms.clone(), context.monitor.clone(), metrics));
-    context
-        .add_routes(routes::routes().merge(silence_routes::routes()).merge(backfill_routes::routes()), alarms.clone());
+    for routes in [routes::routes(), list_routes::routes(), silence_routes::routes(), backfill_routes::routes()] {
+        context.add_routes(routes, alarms.clone());
+    }
     alarms
 }
 
 impl Alarms {
-    /// Wakes the timer, so that it applies changed rules or silences now instead of at its next poll.
+    /// Wakes the timers, so that they apply changed rules or silences now instead of at their next poll.
     fn policy_changed(&self) {
-        self.store.redis().wakeup(WAKEUP).notify_one();
+        [WAKEUP, POLICY_CHANGED].into_iter().for_each(|task| self.store.redis().wakeup(task).notify_one());
     }
 
-    async fn policy(&self) -> StoreResult<Policy> {
+    pub async fn policy(&self) -> StoreResult<Policy> {
         let (rules, silences, timetable) =
             tokio::try_join!(self.rules.current(), self.silences.current(), self.schedules.current())?;
         Ok(Policy { rules, silences, timetable })

@@ -1,4 +1,4 @@
-//! The operations behind the alarm routes: listing alarms, acknowledging them, and testing a rule's channels.
+//! The operations behind the alarm routes: reading alarms, acknowledging them, and testing a rule's channels.
 
 use futures::future::join_all;
 
@@ -6,38 +6,17 @@ use super::Alarms;
 use super::changes::AlarmChanges;
 use super::labels::DeviceLabels;
 use super::message::Message;
-use super::record::{Ack, Alarm};
+use super::query::AlarmFilter;
+use super::record::Alarm;
 use super::rule::AlarmRule;
-use super::wire::{AlarmState, AlarmView, ChannelTestResult};
+use super::wire::{Acknowledgement, AlarmView, ChannelTestResult};
 use crate::model::{self, Key};
 use crate::redis::{StoreError, StoreResult, UnitOfWork};
+use crate::rules::once::WORK_PER_SLICE;
 
-/// How many of one device's resolved alarms are listed.
-const MAX_RESOLVED_PER_DEVICE: i64 = 1000;
 const MAX_ACK_ATTEMPTS: usize = 20;
 
 impl Alarms {
-    /// A page of alarms, firing before resolved and newest first, and the total number.
-    pub(super) async fn list(
-        &self,
-        state: Option<AlarmState>,
-        skip: usize,
-        size: usize,
-    ) -> StoreResult<(Vec<AlarmView>, usize)> {
-        let (ids, total) =
-            self.alarm_store.alarm_ids(state.map(|state| state == AlarmState::Firing), skip, size).await?;
-        Ok((self.find(&ids).await?, total))
-    }
-
-    /// One device's alarms, in the same order as [`Alarms::list`].
-    pub(super) async fn of_device(&self, device: &Key) -> StoreResult<Vec<AlarmView>> {
-        let changes = AlarmChanges::open(self, vec![device.clone()], UnitOfWork::default()).await?;
-        let firing = changes.by_device[device].alarms.iter().rev().filter(|alarm| alarm.is_firing());
-        let mut ids: Vec<_> = firing.map(|alarm| alarm.id.clone()).collect();
-        ids.extend(self.alarm_store.resolved_alarm_ids(device, MAX_RESOLVED_PER_DEVICE).await?);
-        self.find(&ids).await
-    }
-
     /// The alarms among `ids` that have been raised and are still stored.
     pub(super) async fn find(&self, ids: &[String]) -> StoreResult<Vec<AlarmView>> {
         let alarms: Vec<_> =
@@ -63,29 +42,37 @@ impl Alarms {
         Ok(alarms.into_iter().filter_map(with_count).collect())
     }
 
-    /// Acknowledges an alarm and returns it. One that has resolved, or is already acknowledged, is returned unchanged.
-    pub(super) async fn acknowledge(
-        &self,
-        id: &str,
-        by: Option<String>,
-        comment: Option<String>,
-    ) -> StoreResult<Option<AlarmView>> {
+    /// Acknowledges the firing alarms that match, and returns how many of them were not acknowledged yet.
+    pub async fn acknowledge_matching(&self, filter: &AlarmFilter, ack: &Acknowledgement) -> StoreResult<usize> {
+        self.acknowledge(self.matching(filter).await?, ack).await
+    }
+
+    /// Acknowledges alarms, each given by its device and its id, and returns how many. One that has resolved, or is
+    /// acknowledged already, is left as it is.
+    pub(super) async fn acknowledge(&self, alarms: Vec<(Key, String)>, ack: &Acknowledgement) -> StoreResult<usize> {
+        let mut count = 0;
+        for slice in alarms.chunks(WORK_PER_SLICE) {
+            count += self.acknowledge_slice(slice, ack).await?;
+        }
+        Ok(count)
+    }
+
+    async fn acknowledge_slice(&self, wanted: &[(Key, String)], ack: &Acknowledgement) -> StoreResult<usize> {
+        let whom = ack.by.as_ref().map(|by| format!(" by {by}")).unwrap_or_default();
         for _ in 0..MAX_ACK_ATTEMPTS {
-            let Some(found) = self.find(&[id.to_owned()]).await?.pop() else { return Ok(None) };
-            if found.acknowledged || found.state == AlarmState::Resolved {
-                return Ok(Some(found));
+            let devices = wanted.iter().map(|(device, _)| device.clone()).collect();
+            let (mut changes, mut count) = (AlarmChanges::open(self, devices, UnitOfWork::default()).await?, 0);
+            for (device, id) in wanted {
+                let mut alarms = changes.by_device.get_mut(device).into_iter().flat_map(|it| &mut it.alarms);
+                if let Some(alarm) = alarms.find(|it| it.id == *id && it.is_firing() && it.lifecycle.ack.is_none()) {
+                    changes.transitions.record_activity(alarm, "acknowledged", &format!("alarm {id}{whom}"));
+                    alarm.lifecycle.ack = Some(ack.made_at(changes.transitions.now));
+                    count += 1;
+                }
             }
-            let mut changes = AlarmChanges::open(self, vec![found.device_key], UnitOfWork::default()).await?;
-            let mut alarms = changes.by_device.values_mut().flat_map(|device_alarms| &mut device_alarms.alarms);
-            if let Some(alarm) =
-                alarms.find(|alarm| alarm.id == id && alarm.is_firing() && alarm.lifecycle.ack.is_none())
-            {
-                let whom = by.as_ref().map(|by| format!(" by {by}")).unwrap_or_default();
-                changes.transitions.record_activity(alarm, "acknowledged", &format!("alarm {id}{whom}"));
-                alarm.lifecycle.ack =
-                    Some(Ack { at: changes.transitions.now, by: by.clone(), comment: comment.clone() });
+            if self.outbox.commit(changes.close().await?).await? {
+                return Ok(count);
             }
-            self.outbox.commit(changes.close().await?).await?;
         }
         Err(StoreError::Limit("the alarm keeps changing; try again".into()))
     }

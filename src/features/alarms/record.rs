@@ -9,6 +9,7 @@ use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::holds::INCIDENT_PREFIX;
 use super::rule::AlarmRule;
 use super::store::IndexEntries;
 use super::trigger::AlarmTrigger;
@@ -53,7 +54,7 @@ pub struct AlarmLifecycle {
     /// The silence that keeps it from being sent.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub silence: Option<Key>,
-    /// The id of the gateway's alarm that covers this one, which keeps it pending.
+    /// The id of the gateway's alarm, or of the incident's hold, that covers this one and keeps it pending.
     #[serde(rename = "cover", skip_serializing_if = "Option::is_none")]
     pub covered_by: Option<String>,
     /// It is a gateway's alarm that covers alarms of devices behind the gateway.
@@ -66,6 +67,9 @@ pub struct AlarmLifecycle {
     /// Its device's schedule keeps it from being raised before this time.
     #[serde(rename = "held", skip_serializing_if = "Option::is_none")]
     pub held_until: Option<Millis>,
+    /// When it began to wait for an incident that might hold it.
+    #[serde(rename = "waits", skip_serializing_if = "Option::is_none")]
+    pub awaits_incident_since: Option<Millis>,
     /// When the timer must next look at it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub due: Option<Millis>,
@@ -164,6 +168,11 @@ impl Alarm {
     /// Whether it waits for its device's schedule.
     pub(super) fn is_held(&self, now: Millis) -> bool {
         self.is_pending() && self.lifecycle.held_until > Some(now)
+    }
+
+    /// The id of the incident's hold that covers it.
+    pub(super) fn hold(&self) -> Option<&str> {
+        self.lifecycle.covered_by.as_deref().filter(|id| id.starts_with(INCIDENT_PREFIX))
     }
 
     /// Whether it is pending or firing under this rule.

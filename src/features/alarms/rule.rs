@@ -1,16 +1,19 @@
 //! An alarm rule, as users write it.
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::message::Message;
 use super::trigger::AlarmTrigger;
+use crate::engine::fleet::Grouping;
 use crate::engine::ingest::TopicRouter;
-use crate::model::{DurationMs, Key, Selector, flattened, is_unprintable};
+use crate::model::{ATTRIBUTE_PREFIX, DurationMs, Key, Selector, flattened, is_unprintable};
 use crate::notify::{Channel, SecretField};
 use crate::rules::{Rule, RuleKind};
 
 const MAX_CHANNELS: usize = 16;
+const MAX_GROUP_BY: usize = 8;
 const MAX_LEVEL: usize = 32;
 const LONGEST_FOR: DurationMs = DurationMs::seconds(400 * 86_400);
 const LONGEST_GROUP_WAIT: DurationMs = DurationMs::seconds(3600);
@@ -29,6 +32,10 @@ pub struct AlarmRule {
     /// How long alarms are collected before they are sent together in one message.
     #[serde(default = "default_group_wait")]
     pub group_wait: DurationMs,
+    /// What may explain a failure: attributes, `product` or `gateway`. It turns on incidents, and needs the trigger
+    /// `offline`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub group_by: Vec<String>,
     #[serde(default)]
     pub notify: Vec<Channel>,
 }
@@ -66,6 +73,19 @@ impl AlarmRule {
     pub(super) fn channel(&self, id: &str) -> Option<&Channel> {
         self.notify.iter().find(|channel| channel.id() == id)
     }
+
+    fn check_group_by(&self) -> Result<(), String> {
+        if !self.group_by.is_empty() && self.trigger != Cause::Offline {
+            return Err("only a rule whose trigger is offline can have it".into());
+        } else if self.group_by.len() > MAX_GROUP_BY {
+            return Err(format!("use at most {MAX_GROUP_BY} attributes"));
+        } else if let Some(name) = self.group_by.iter().duplicates().next() {
+            return Err(format!("{name:.100} is given twice"));
+        } else if let Some(name) = self.group_by.iter().find_map(|name| name.strip_prefix(ATTRIBUTE_PREFIX)) {
+            return Err(format!("write the attribute's name alone, as {name:.100}"));
+        }
+        self.group_by.iter().try_for_each(|name| Grouping::new(name).map(drop))
+    }
 }
 
 /// Validates the selector of an alarm rule or a silence.
@@ -92,6 +112,7 @@ impl Rule for AlarmRule {
         } else if self.notify.len() > MAX_CHANNELS {
             return Err(format!("notify: use at most {MAX_CHANNELS} channels"));
         }
+        self.check_group_by().map_err(|why| format!("groupBy: {why}"))?;
         let sample = Message::test(&Key::trusted("rule"), &self.level, None).values();
         for (index, channel) in self.notify.iter().enumerate() {
             channel.check(&sample, router).map_err(|why| format!("notify[{index}].{why}"))?;

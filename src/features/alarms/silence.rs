@@ -5,11 +5,13 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::Alarms;
+use super::query::AlarmFilter;
 use super::record::Alarm;
-use super::rule::check_selector;
+use super::rule::{AlarmRule, check_selector};
+use super::wire::SilenceRequest;
+use super::{Alarms, Policy};
 use crate::engine::ingest::TopicRouter;
-use crate::model::{self, DurationMs, Key, Labels, Millis, Selector, flattened};
+use crate::model::{self, Candidate, DurationMs, Key, Labels, Millis, Selector, flattened};
 use crate::notify::digest;
 use crate::redis::StoreResult;
 use crate::rules::{Rule, RuleError, RuleKind};
@@ -27,6 +29,8 @@ pub struct Silence {
     pub(super) device_keys: BTreeSet<Key>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) rule: Option<Key>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) level: Option<String>,
     /// Now, unless given.
     #[serde(default = "model::now")]
     #[schema(value_type = i64)]
@@ -45,11 +49,48 @@ impl Silence {
         self.ends_at.unwrap_or_default()
     }
 
-    pub(super) fn applies_to(&self, alarm: &Alarm, labels: &Labels, now: Millis) -> bool {
+    /// The silence for the parts of a filter that a silence can test.
+    pub(super) fn of(
+        AlarmFilter { selector, query }: &AlarmFilter,
+        SilenceRequest { duration, comment }: SilenceRequest,
+    ) -> Self {
+        Self {
+            selector: selector.clone(),
+            device_keys: query.device.iter().cloned().collect(),
+            rule: query.rule.clone(),
+            level: query.level.clone(),
+            starts_at: model::now(),
+            ends_at: None,
+            duration: Some(duration),
+            comment,
+        }
+    }
+
+    fn is_in_force(&self, now: Millis) -> bool {
         (self.starts_at..self.end()).contains(&now)
-            && self.selector.matches(alarm.device(labels))
-            && (self.device_keys.is_empty() || self.device_keys.contains(&alarm.device))
-            && self.rule.as_ref().is_none_or(|rule| *rule == alarm.rule)
+    }
+
+    pub(super) fn applies_to(&self, alarm: &Alarm, labels: &Labels, now: Millis) -> bool {
+        self.is_in_force(now) && self.is_for(&alarm.rule, &alarm.level) && self.selects(alarm.device(labels))
+    }
+
+    fn is_for(&self, rule: &Key, level: &str) -> bool {
+        self.rule.as_ref().is_none_or(|own| own == rule)
+            && self.level.as_ref().is_none_or(|own| own.eq_ignore_ascii_case(level))
+    }
+
+    fn selects(&self, device: Candidate) -> bool {
+        self.selector.matches(device) && (self.device_keys.is_empty() || self.device_keys.contains(device.key))
+    }
+}
+
+impl Policy {
+    /// A test of whether a silence would hold back a device's alarm under a rule. `None` if no silence can.
+    pub fn silence_test(&self, name: &Key, rule: &AlarmRule, now: Millis) -> Option<impl Fn(Candidate) -> bool> {
+        let silences = self.silences.iter().map(|(_, silence)| silence);
+        let silences = Vec::from_iter(silences.filter(|it| it.is_in_force(now) && it.is_for(name, &rule.level)));
+        (!silences.is_empty())
+            .then_some(move |device: Candidate| silences.iter().any(|silence| silence.selects(device)))
     }
 }
 

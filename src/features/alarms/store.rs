@@ -19,6 +19,7 @@ pub const WAKEUP: Wakeup = Wakeup("alarms");
 static OPEN: Script = script!([CLOCK], "lua/open.lua");
 static GROUP: Script = script!([CLOCK], "lua/group.lua");
 static DUE: Script = script!([CLOCK], "lua/due.lua");
+static CHANGES: Script = script!([], "lua/changes.lua");
 static FORGET: Script = script!([CLOCK], "lua/forget.lua");
 
 /// An alarm's entries in the indexes: its score in each sorted set, or `None` if it is not in that set.
@@ -47,6 +48,15 @@ pub struct DueAlarms {
     pub backfills: BTreeMap<String, String>,
     pub next_in: Duration,
     pub firing: i64,
+}
+
+/// What has changed since a reader of the list of changes last looked.
+pub struct ListedChanges {
+    pub commits: i64,
+    /// How many alarms are firing or resolved.
+    pub listed: usize,
+    /// `None` if the list no longer reaches back that far.
+    pub ids: Option<Vec<String>>,
 }
 
 impl UnitOfWork {
@@ -87,6 +97,13 @@ impl UnitOfWork {
         if old.covers && !new.covers {
             self.add("SADD", keys::ALARMS_LIFTED, [id.into()]);
             self.wake(WAKEUP);
+        }
+    }
+
+    pub(super) fn list_changed_alarms(&mut self, ids: &[&str]) {
+        if !ids.is_empty() {
+            self.add("RPUSH", keys::ALARM_CHANGES, [ids.join(" ").into()]);
+            self.add("COUNT", keys::ALARM_STATE, ["commits".into(), 1.into()]);
         }
     }
 
@@ -159,6 +176,7 @@ impl AlarmStore {
             keys::ALARMS_COVERED,
             keys::ALARMS_FIRING,
             keys::ALARM_BACKFILLS,
+            keys::ALARM_CHANGES,
         ];
         let (cutoff, next_in, firing, groups, revisions, members, backfills): (
             _,
@@ -186,25 +204,18 @@ impl AlarmStore {
         Ok(counts)
     }
 
-    /// A page of ids, firing before resolved and newest first, and the total number.
-    pub async fn alarm_ids(&self, firing: Option<bool>, skip: usize, size: usize) -> StoreResult<(Vec<String>, usize)> {
-        let sets = match firing {
-            Some(true) => vec![keys::ALARMS_FIRING],
-            Some(false) => vec![keys::ALARMS_RESOLVED],
-            None => vec![keys::ALARMS_FIRING, keys::ALARMS_RESOLVED],
-        };
-        let (mut members, total) = self.redis.newest(&sets, skip, size).await?;
-        members.iter_mut().for_each(|member| member.truncate(member.find('\t').unwrap_or_default()));
-        Ok((members, total))
+    /// The changes made after the first `commits` commits.
+    pub async fn changes_after(&self, commits: Option<i64>) -> StoreResult<ListedChanges> {
+        let names = vec![keys::ALARM_STATE, keys::ALARM_CHANGES, keys::ALARMS_FIRING, keys::ALARMS_RESOLVED];
+        let (commits, listed, ids): (_, _, Option<String>) =
+            self.redis.eval(Priority::Bulk, &CHANGES, names, vec![commits.unwrap_or(-1).into()]).await?;
+        let ids = ids.map(|ids| ids.split_whitespace().unique().map(str::to_owned).collect());
+        Ok(ListedChanges { commits, listed, ids })
     }
 
-    /// The ids of a device's latest resolved alarms.
-    pub async fn resolved_alarm_ids(&self, device: &str, limit: i64) -> StoreResult<Vec<String>> {
-        let range =
-            [format!("({device}\n").into(), format!("[{device}\t").into(), "LIMIT".into(), 0.into(), limit.into()];
-        let members: Vec<String> =
-            self.redis.command(Priority::Bulk, "ZREVRANGEBYLEX", keys::ALARMS_PAST, range).await?;
-        Ok(members.iter().filter_map(|member| Some(member.split_once('\t')?.1.to_owned())).collect())
+    /// Visits the JSON of every alarm.
+    pub async fn scan_records(&self, mut visit: impl FnMut(&str) -> StoreResult<()>) -> StoreResult<()> {
+        self.redis.scan(keys::ALARMS, |_, json| visit(json)).await
     }
 
     /// The JSON of the alarms among `ids` that exist, in the same order.
@@ -234,7 +245,14 @@ impl AlarmStore {
 
     async fn forget_alarms(&self, mut arguments: Vec<Value>) -> StoreResult<()> {
         arguments.insert(0, (SLICE as i64).into());
-        let names = vec![keys::ALARMS, keys::ALARMS_RESOLVED, keys::ALARMS_PAST, keys::ALARMS_DUE];
+        let names = vec![
+            keys::ALARMS,
+            keys::ALARMS_RESOLVED,
+            keys::ALARMS_PAST,
+            keys::ALARMS_DUE,
+            keys::ALARM_STATE,
+            keys::ALARM_CHANGES,
+        ];
         while self.redis.eval::<usize>(Priority::Bulk, &FORGET, names.clone(), arguments.clone()).await? == SLICE {}
         Ok(())
     }

@@ -8,6 +8,7 @@ use std::time::Duration;
 use super::changes::AlarmChanges;
 use super::gateways::{Cover, Gateways};
 use super::groups::NotificationGroups;
+use super::holds::Holds;
 use super::postponement::postponement;
 use super::record::Resolution;
 use super::store::{DueAlarms, WAKEUP};
@@ -35,6 +36,7 @@ pub struct AlarmTimer {
 struct DueBatch<'a> {
     changes: AlarmChanges<'a>,
     gateways: Gateways,
+    holds: Holds,
     presences: BTreeMap<Key, Option<Presence>>,
     groups: NotificationGroups,
     monitor: &'a IngestMonitor,
@@ -134,10 +136,11 @@ impl<'a> DueBatch<'a> {
         mut groups: NotificationGroups,
         monitor: &'a IngestMonitor,
     ) -> StoreResult<Self> {
-        let (Alarms { store, alarm_store, outbox, .. }, watermarks) =
+        let (Alarms { store, alarm_store, outbox, fleet, .. }, watermarks) =
             (changes.transitions.alarms, monitor.watermarks());
         let (mut gateways, mut pending, mut covering, mut delivery_ids) =
             (BTreeSet::new(), Vec::new(), Vec::new(), BTreeSet::new());
+        let has_incidents = changes.transitions.policy.rules.iter().any(|(_, rule)| !rule.group_by.is_empty());
         for (device, index) in positions {
             let alarm = &changes.by_device[device].alarms[*index];
             match &alarm.lifecycle.notified {
@@ -147,7 +150,8 @@ impl<'a> DueBatch<'a> {
                 }
                 Some(_) => {}
             }
-            pending.extend(alarm.is_pending().then(|| device.clone()));
+            let may_be_held = has_incidents && alarm.lifecycle.notified.is_none();
+            pending.extend((alarm.is_pending() || may_be_held).then(|| device.clone()));
             covering.extend(alarm.lifecycle.covers.then(|| alarm.id.clone()));
         }
         let delivery_ids = Vec::from_iter(delivery_ids);
@@ -160,9 +164,14 @@ impl<'a> DueBatch<'a> {
         groups.delivery_states =
             delivery_ids.into_iter().zip(deliveries.iter().map(|delivery| delivery.state)).collect();
         let gateways = Gateways::read(&mut changes, gateways).await?;
+        let holds = match has_incidents {
+            true => tokio::try_join!(Holds::read(store.redis()), fleet.loaded())?.0,
+            false => Holds::default(),
+        };
         Ok(Self {
             changes,
             gateways,
+            holds,
             presences: pending.into_iter().zip(presences).collect(),
             groups,
             monitor,
@@ -180,6 +189,10 @@ impl<'a> DueBatch<'a> {
         let is_still_due = alarm.lifecycle.due.is_some_and(|at| at <= now) && !alarm.lifecycle.awaits_notification;
         let Some(rule) = rules.get(&alarm.rule).filter(|_| is_still_due) else { return };
 
+        // An incident has given its last devices time to return before it lifts its hold, so they get no more grace.
+        if alarm.hold().is_some() {
+            alarm.lifecycle.covered_by = None;
+        }
         if alarm.is_pending() {
             let Some(presence) = &self.presences[device] else { return transitions.end(alarm, Resolution::Deleted) };
             if let Some(resolution) = alarm.resolution(&presence.record) {
@@ -188,9 +201,25 @@ impl<'a> DueBatch<'a> {
                 return alarm.lifecycle.due = Some(later);
             }
         }
+        if alarm.lifecycle.notified.is_none()
+            && alarm.lifecycle.ended.is_none()
+            && let Some(Some(presence)) = self.presences.get(device)
+        {
+            let of_gateway = if let Cover::Hold(id) = &cover { Some(id.as_str()) } else { None };
+            let Alarms { fleet, search, .. } = transitions.alarms;
+            let hold = self.holds.claim(alarm, presence, of_gateway, &fleet.index(), &mut transitions.transaction);
+            if let Some(hold) = hold {
+                return transitions.hold_under(alarm, hold);
+            } else if !rule.group_by.is_empty()
+                && let Some(later) = search.postponement(alarm, now)
+            {
+                return alarm.lifecycle.due = Some(later);
+            }
+        }
         match cover {
             _ if alarm.lifecycle.notified.is_some() => self.groups.add_due_alarm(transitions, alarm, rule),
-            Cover::Undecided => alarm.lifecycle.due = Some(now + COVER_RECHECK_DELAY),
+            // The gateway's hold has been lifted, and its alarm is about to be raised.
+            Cover::Undecided | Cover::Hold(_) => alarm.lifecycle.due = Some(now + COVER_RECHECK_DELAY),
             Cover::By(gateway, covering) => self.cover(device, index, &gateway, covering),
             Cover::None if alarm.is_pending() => transitions.raise(alarms, index),
             Cover::None if transitions.apply_silences(alarm) => {}

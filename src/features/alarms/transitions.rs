@@ -1,6 +1,7 @@
 //! The transitions of an alarm: raising, ending and silencing it. Each changes the alarm in memory and adds an entry to
 //! its device's activity. `AlarmChanges` writes the result.
 
+use super::holds::Hold;
 use super::labels::DeviceLabels;
 use super::record::{Alarm, Resolution};
 use super::schedules::ScheduledDevices;
@@ -63,6 +64,14 @@ impl AlarmTransitions<'_> {
         }
     }
 
+    /// Keeps an unsent alarm pending until the hold is lifted.
+    pub fn hold_under(&mut self, alarm: &mut Alarm, hold: &Hold) {
+        self.record_activity(alarm, "covered", &format!("incident {} stands for it", hold.incident));
+        let lifecycle = &mut alarm.lifecycle;
+        (lifecycle.raised_at, lifecycle.due, lifecycle.covered_by) = (None, None, Some(hold.id.clone()));
+        (lifecycle.silence, lifecycle.awaits_incident_since) = (None, None);
+    }
+
     /// Applies the current rules, silences and schedules to an alarm, which may end it or change when it is due.
     pub fn review(&mut self, alarm: &mut Alarm, product: &Key) {
         let rules = self.policy.rules.clone();
@@ -93,6 +102,7 @@ impl AlarmTransitions<'_> {
         if alarm.lifecycle.silence.as_ref() != Some(&id) {
             self.record_activity(alarm, "silenced", &format!("not sent, because of silence {id}"));
         }
+        alarm.lifecycle.awaits_incident_since = None;
         (alarm.lifecycle.silence, alarm.lifecycle.due) = (Some(id), alarm.lifecycle.ended.is_none().then_some(end));
         true
     }

@@ -3,10 +3,12 @@
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::record::{Alarm, AlarmLifecycle, Resolution};
+use super::record::{Ack, Alarm, AlarmLifecycle, Resolution};
 use super::silence::Silence;
 use super::trigger::AlarmTrigger;
-use crate::model::{Key, Millis, Reason};
+use crate::model::{DurationMs, Key, Millis, Reason};
+
+const MAX_COMMENT: usize = 1000;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
@@ -75,13 +77,64 @@ pub struct BackfillView {
     pub devices: u64,
 }
 
-#[derive(Serialize, Deserialize, IntoParams)]
+#[derive(Default, PartialEq, Serialize, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct AlarmQuery {
     pub state: Option<AlarmState>,
     /// Only those of this device.
     #[serde(alias = "deviceKey")]
     pub device: Option<Key>,
+    pub rule: Option<Key>,
+    /// In any case.
+    pub level: Option<String>,
+    pub acknowledged: Option<bool>,
+    /// Only those raised at or after this time.
+    #[param(value_type = Option<i64>)]
+    pub from: Option<Millis>,
+    /// Only those raised before this time.
+    #[param(value_type = Option<i64>)]
+    pub to: Option<Millis>,
+}
+
+/// How firing alarms are sorted. Resolved ones follow them, the latest first.
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum AlarmOrder {
+    /// The unacknowledged first, then the severe, then the newest.
+    #[default]
+    Urgent,
+    Newest,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct AlarmCounts {
+    /// The 1,000 largest, the largest first.
+    pub groups: Vec<AlarmGroup>,
+    pub group_count: usize,
+    /// How many alarms match.
+    pub total: usize,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct AlarmGroup {
+    /// Null for the alarms whose devices have no value.
+    pub value: Option<String>,
+    pub total: u64,
+    pub unacknowledged: u64,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Acknowledged {
+    /// How many alarms had not been acknowledged before.
+    pub acknowledged: usize,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SilenceRequest {
+    pub duration: DurationMs,
+    pub comment: Option<String>,
 }
 
 #[derive(Default, Serialize, Deserialize, ToSchema)]
@@ -97,6 +150,19 @@ pub struct SilenceView {
     pub id: Key,
     #[serde(flatten)]
     pub silence: Silence,
+}
+
+impl Acknowledgement {
+    /// An error starts with the field at fault.
+    pub fn check(&self) -> Result<(), String> {
+        let is_too_long = |text: &Option<String>| text.as_ref().is_some_and(|text| text.chars().count() > MAX_COMMENT);
+        let field = [("by", &self.by), ("comment", &self.comment)].into_iter().find(|(_, text)| is_too_long(text));
+        field.map_or(Ok(()), |(field, _)| Err(format!("{field}: use at most {MAX_COMMENT} characters")))
+    }
+
+    pub fn made_at(&self, at: Millis) -> Ack {
+        Ack { at, by: self.by.clone(), comment: self.comment.clone() }
+    }
 }
 
 impl AlarmState {

@@ -59,7 +59,7 @@ impl MirrorPart for MirrorIndexes {
                 self.invalidate(mirror);
             }
         }
-        let version = Some(mirror.fleet.changes().version());
+        let version = Some(mirror.changes.version());
         if version == self.version || (now < self.next_write && !task.is_stopping()) {
             return Ok(());
         }

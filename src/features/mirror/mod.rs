@@ -24,6 +24,7 @@ pub fn start(context: &mut FeatureContext) {
             store: MirrorStore::new(store.redis().clone()),
             presence: store.clone(),
             fleet: fleet.clone(),
+            changes: fleet.track_changes(),
             leases: leases.clone(),
         };
         let (shards, indexes) = (MirrorShards::new(settings.mirror.shards, metrics), MirrorIndexes::default());

@@ -18,11 +18,11 @@ impl MirrorPart for MirrorShards {
     const NAME: &'static str = "mirror's shards";
 
     fn invalidate(&mut self, mirror: &MirrorWriter) {
-        mirror.fleet.changes().stop_tracking();
+        mirror.changes.stop_tracking();
     }
 
     async fn update(&mut self, mirror: &MirrorWriter, task: &Task) -> StoreResult<()> {
-        let Some(changed) = mirror.fleet.changes().take() else { return self.fill(mirror, task).await };
+        let Some(changed) = mirror.changes.take() else { return self.fill(mirror, task).await };
         for devices in Vec::from_iter(changed).chunks(CHUNK_SIZE) {
             let entries = {
                 let index = mirror.fleet.index();
@@ -77,7 +77,7 @@ impl MirrorShards {
     async fn audit(&mut self, mirror: &MirrorWriter) -> StoreResult<()> {
         let expected = {
             let index = mirror.fleet.index();
-            mirror.fleet.changes().is_drained().then(|| index.counts(None).total())
+            mirror.changes.is_drained().then(|| index.counts(None).total())
         };
         let Some(expected) = expected else { return Ok(()) };
         let found = mirror.store.count_devices(self.count).await?;

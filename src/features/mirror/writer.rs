@@ -1,12 +1,13 @@
 //! The loop that keeps one part of the mirror up to date, and has it rewritten whenever Redis may differ from what
 //! was written.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
 
 use super::store::MirrorStore;
-use crate::engine::fleet::Fleet;
+use crate::engine::fleet::{ChangeTracker, Fleet};
 use crate::engine::leases::Leases;
 use crate::engine::store::{Partition, Store};
 use crate::model::Status;
@@ -27,6 +28,7 @@ pub struct MirrorWriter {
     /// Used only to learn when Redis may have lost writes.
     pub presence: Store,
     pub fleet: Fleet,
+    pub changes: Arc<ChangeTracker>,
     pub leases: Leases,
 }
 

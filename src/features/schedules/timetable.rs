@@ -59,6 +59,10 @@ impl Timetable {
         format!("{} {}", self.schedules.revision, self.products_revision.unwrap_or_default())
     }
 
+    pub fn get(&self, name: &str) -> Option<&Schedule> {
+        self.schedules.get(name)
+    }
+
     /// The schedule of a device with this product and these details: its own, or else its product's.
     pub fn of<'a>(&'a self, product: &Key, details: &'a Details) -> Option<Assigned<'a>> {
         let assigned = |name: &'a Key, source| Some(Assigned { name, schedule: self.schedules.get(name)?, source });

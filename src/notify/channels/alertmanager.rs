@@ -78,10 +78,11 @@ impl ChannelKind for AlertmanagerChannel<'_> {
 /// A firing alert has no `endsAt`, so Alertmanager counts its `resolve_timeout` from when it arrives, however late.
 fn alert(Notification { rule, level, .. }: &Notification, alarm: &AlarmDetails) -> Value {
     let mut alert = json!({
-        "labels": {"alertname": rule, "severity": level, "device": alarm.device, "product": alarm.product},
+        "labels": {"alertname": rule, "severity": level},
         "annotations": {"summary": alarm.summary, "reason": alarm.reason, "alarm": alarm.id},
         "startsAt": rfc3339(alarm.raised_at),
     });
+    alarm.labels.iter().for_each(|(name, value)| alert["labels"][name] = value.as_str().into());
     if let Some(at) = alarm.resolved_at {
         alert["endsAt"] = rfc3339(at).into();
     }

@@ -1,6 +1,7 @@
 //! `presenced alarms`.
 
 mod backfill;
+mod filter;
 mod list;
 mod silence;
 mod test;
@@ -8,13 +9,15 @@ mod test;
 use std::process::ExitCode;
 
 pub use backfill::request_backfill;
+pub use list::AckArgs;
 
 use crate::terminal::ClientContext;
 
-/// List, acknowledge, silence, test and backfill alarms
+/// List, count, acknowledge, silence, test and backfill alarms
 #[derive(clap::Subcommand)]
 pub enum AlarmsCommand {
     List(list::List),
+    Count(list::Count),
     Ack(list::Ack),
     Silence(silence::Silence),
     Silences(silence::Silences),
@@ -27,6 +30,7 @@ impl AlarmsCommand {
     pub async fn run(self, context: ClientContext) -> anyhow::Result<ExitCode> {
         match self {
             Self::List(command) => command.run(context).await,
+            Self::Count(command) => command.run(context).await,
             Self::Ack(command) => command.run(context).await,
             Self::Silence(command) => command.run(context).await,
             Self::Silences(command) => command.run(context).await,

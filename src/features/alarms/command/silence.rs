@@ -25,8 +25,11 @@ pub struct Silence {
     /// Only under this alarm rule
     #[arg(long, value_name = "NAME", group = "selector")]
     rule: Option<Key>,
+    /// Only alarms of this level
+    #[arg(long, group = "selector")]
+    level: Option<String>,
     /// Every alarm
-    #[arg(long, group = "selector", conflicts_with_all = ["device_keys", "rule"], conflicts_with_all = SELECTOR_OPTIONS)]
+    #[arg(long, group = "selector", conflicts_with_all = ["device_keys", "rule", "level"], conflicts_with_all = SELECTOR_OPTIONS)]
     all: bool,
     /// The reason for the silence
     #[arg(long, short = 'm', value_name = "TEXT")]
@@ -49,7 +52,7 @@ pub struct Unsilence {
 
 impl Silence {
     pub async fn run(self, ClientContext { client, json }: ClientContext) -> anyhow::Result<()> {
-        let Self { duration, device_keys, devices, rule, comment, all } = self;
+        let Self { duration, device_keys, devices, rule, level, comment, all } = self;
         let selector = devices.to_selector()?;
         if all || !selector.is_empty() {
             // A silence's status is that of its alarms, which devices may enter later.
@@ -58,6 +61,9 @@ impl Silence {
         let mut body = json!(selector);
         (body["duration"], body["deviceKeys"]) = (json!(duration), json!(device_keys));
         (body["rule"], body["comment"]) = (json!(rule), json!(comment));
+        if let Some(level) = level {
+            body["level"] = level.into();
+        }
         let answer: Value = client.post(&["silences"], &body).json().await?;
         output::json_or_text(json, &answer, |view: SilenceView| {
             let (what, end) = (selection(&view), humanize::time_and_relative(view.silence.end()));
@@ -92,6 +98,7 @@ fn selection(SilenceView { silence, .. }: &SilenceView) -> String {
     let keys: Vec<_> = silence.device_keys.iter().map(Key::as_str).collect();
     let devices = (!keys.is_empty()).then(|| format!("device {}", keys.join(" or ")));
     let parts = (devices.into_iter().chain((!silence.selector.is_empty()).then(|| silence.selector.to_string())))
-        .chain(silence.rule.iter().map(|name| format!("rule {name}")));
+        .chain(silence.rule.iter().map(|name| format!("rule {name}")))
+        .chain(silence.level.iter().map(|level| format!("level {level}")));
     parts.reduce(|all, part| format!("{all}, {part}")).unwrap_or_else(|| "every alarm".into())
 }

@@ -1,13 +1,16 @@
--- Finds alarms that are due, after making due some whose gateway's alarm has ended.
+-- Finds alarms that are due, after making due some whose gateway's alarm or incident has ended.
+-- It also trims the list of changes.
 --
--- KEYS    the state, the due, the lifted, the covered, the firing, the backfills
+-- KEYS    the state, the due, the lifted, the covered, the firing, the backfills, the changes
 -- ARGV    the most to find
 -- Result  {the time that the pass under way (or a new one) runs up to, ms until the next is due (-1
 --         for none), alarms firing, the pass's drafts, the revisions last applied, {id\tdevice},
 --         {'', a rule, the progress of its backfill, ...}}
 
-local state, due, lifted, covered, firing, backfills = unpack(KEYS)
+local state, due, lifted, covered, firing, backfills, changes = unpack(KEYS)
 local limit = tonumber(ARGV[1])
+
+redis.call('LTRIM', changes, -256, -1)
 
 local room = limit
 for _, cover in ipairs(redis.call('SRANDMEMBER', lifted, limit)) do

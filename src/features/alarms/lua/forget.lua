@@ -1,12 +1,12 @@
 -- Forgets resolved alarms, but none whose resolution is still to be sent.
 --
--- KEYS    the records, the resolved, the past, the due
+-- KEYS    the records, the resolved, the past, the due, the state, the changes
 -- ARGV    the most to forget, then either 'old', how long they are kept and how many, or 'devices'
 --         and each device with the time of its deletion
 -- Result  how many were forgotten
 
-local records, resolved, past, due = unpack(KEYS)
-local limit, count = tonumber(ARGV[1]), 0
+local records, resolved, past, due, state, changes = unpack(KEYS)
+local limit, count, ids = tonumber(ARGV[1]), 0, {}
 
 local function forget(entry)
   if count < limit and not redis.call('ZSCORE', due, entry) then
@@ -15,7 +15,16 @@ local function forget(entry)
     redis.call('ZREM', past, device .. '\t' .. id)
     redis.call('HDEL', records, id)
     count = count + 1
+    ids[count] = id
   end
+end
+
+local function finish()
+  if count > 0 then
+    redis.call('RPUSH', changes, table.concat(ids, ' '))
+    redis.call('HINCRBY', state, 'commits', 1)
+  end
+  return count
 end
 
 if ARGV[2] == 'old' then
@@ -23,7 +32,7 @@ if ARGV[2] == 'old' then
   for _, entry in ipairs(excess > 0 and redis.call('ZRANGE', resolved, 0, math.min(excess, limit) - 1) or {}) do
     forget(entry)
   end
-  return count
+  return finish()
 end
 
 for i = 3, #ARGV, 2 do
@@ -36,4 +45,4 @@ for i = 3, #ARGV, 2 do
     end
   end
 end
-return count
+return finish()

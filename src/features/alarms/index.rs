@@ -1,0 +1,84 @@
+//! A summary of every raised alarm in this daemon's memory, from which lists are filtered, sorted and counted.
+//!
+//! It is loaded at the first question. Each commit lists the alarms that it changed, so a later question reads only
+//! those, and its answer includes every commit that any daemon had made.
+
+use compact_str::CompactString;
+use foldhash::HashMap;
+
+use super::record::Alarm;
+use super::store::AlarmStore;
+use crate::model::{Key, Millis};
+use crate::redis::StoreResult;
+
+#[derive(PartialEq)]
+pub struct AlarmSummary {
+    pub device: Key,
+    pub rule: Key,
+    pub level: CompactString,
+    pub severity: u8,
+    pub raised_at: Millis,
+    pub resolved_at: Option<Millis>,
+    pub is_acknowledged: bool,
+}
+
+#[derive(Default)]
+pub struct AlarmIndex {
+    /// By id.
+    pub alarms: HashMap<CompactString, AlarmSummary>,
+    /// How many commits it includes, and the store's count of interruptions at its load. `None` until it is loaded.
+    position: Option<(i64, u64)>,
+}
+
+impl AlarmSummary {
+    /// `None` for an alarm that users do not see.
+    pub fn of(alarm: &Alarm) -> Option<Self> {
+        Some(Self {
+            raised_at: alarm.lifecycle.raised_at.filter(|_| alarm.should_be_stored())?,
+            device: alarm.device.clone(),
+            rule: alarm.rule.clone(),
+            level: alarm.level.as_str().into(),
+            severity: severity(&alarm.level),
+            resolved_at: alarm.lifecycle.ended.map(|(at, _)| at),
+            is_acknowledged: alarm.lifecycle.ack.is_some(),
+        })
+    }
+}
+
+/// Ranks a level, which may be any word. One that is not known here ranks with `warning`.
+pub fn severity(level: &str) -> u8 {
+    match level.to_ascii_lowercase().as_str() {
+        "critical" | "emergency" | "fatal" | "disaster" | "page" => 3,
+        "error" | "major" | "high" => 2,
+        "info" | "notice" | "low" | "debug" => 0,
+        _ => 1,
+    }
+}
+
+impl AlarmIndex {
+    /// `interruptions` rises whenever Redis may have lost writes.
+    pub async fn refresh(&mut self, store: &AlarmStore, interruptions: u64) -> StoreResult<()> {
+        let known = self.position.filter(|&(_, at_load)| at_load == interruptions).map(|(commits, _)| commits);
+        let changes = store.changes_after(known).await?;
+        // A daemon of an earlier release lists no changes, so the totals are compared too.
+        match changes.ids.filter(|ids| !ids.is_empty() || changes.listed == self.alarms.len()) {
+            Some(ids) => {
+                let records = store.records(&ids).await?;
+                ids.iter().for_each(|id| drop(self.alarms.remove(id.as_str())));
+                records.iter().try_for_each(|json| self.add(json))?;
+            }
+            None => {
+                *self = Self::default();
+                store.scan_records(|json| self.add(json)).await?;
+            }
+        }
+        self.position = Some((changes.commits, interruptions));
+        Ok(())
+    }
+
+    fn add(&mut self, json: &str) -> StoreResult<()> {
+        let alarm = Alarm::decode(json)?;
+        self.alarms.extend(AlarmSummary::of(&alarm).map(|summary| (alarm.id.into(), summary)));
+        Ok(())
+    }
+}

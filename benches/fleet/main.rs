@@ -1,8 +1,8 @@
 //! Measures the release binary against a real Redis and Mosquitto, and prints a table.
 //!
-//! `cargo bench [-- PART...]`, where a part is one of `cost`, `learning`, `incidents`, `window`, `size`, `queries`,
-//! `attributes`, `batch`, `idle` and `soak`. All but `soak` run by default. `DEVICES` sets the size of the fleet, and
-//! `MINUTES` the soak. It reads `/proc`, so it needs Linux.
+//! `cargo bench [-- PART...]`, where a part is one of `cost`, `learning`, `window`, `size`, `queries`, `attributes`,
+//! `batch` and `idle`, which run by default, or of the longer `grouping`, `incidents` and `soak`. `DEVICES` sets the
+//! size of the fleet, and `MINUTES` the soak. It reads `/proc`, so it needs Linux.
 
 #[allow(dead_code, unused_imports, reason = "the benchmark uses only a part of the rig")]
 #[path = "../../tests/integration/rig/mod.rs"]
@@ -17,6 +17,7 @@ mod key_hash;
 mod attributes;
 mod batch;
 mod cost;
+mod grouping;
 mod incidents;
 mod learning;
 mod load;
@@ -56,9 +57,10 @@ fn setting(name: &str, default: usize) -> usize {
 fn main() {
     let devices = setting("DEVICES", 300_000);
     let asked: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
-    let parts: [(&str, &dyn Fn()); 10] = [
+    let parts: [(&str, &dyn Fn()); 11] = [
         ("cost", &cost::run),
         ("learning", &learning::run),
+        ("grouping", &|| grouping::run(devices)),
         ("incidents", &incidents::run),
         ("window", &window::run),
         ("size", &|| size::run(devices)),
@@ -73,7 +75,9 @@ fn main() {
     }
     println!("| Measure | presenced | Floor in the same run |\n| --- | --- | --- |");
     for (name, run) in parts {
-        if asked.iter().any(|word| word == name) || (asked.is_empty() && name != "soak") {
+        if asked.iter().any(|word| word == name)
+            || (asked.is_empty() && !["grouping", "incidents", "soak"].contains(&name))
+        {
             run();
         }
     }

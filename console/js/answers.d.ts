@@ -125,6 +125,7 @@ interface AlarmRule extends Selector {
   level: string;
   for: number;
   groupWait: number;
+  groupBy?: string[];
   notify: Record<string, unknown>[];
 }
 
@@ -146,10 +147,44 @@ interface Alarm {
   covered: number;
 }
 
+type AlarmCounts = { groups: { value: string | null; total: number }[]; groupCount: number; total: number };
+
+interface Incident {
+  id: string;
+  rule: string;
+  level: string;
+  state: "open" | "resolved";
+  cause: Record<string, string>;
+  count: number;
+  of: number;
+  offline: number;
+  suspected: boolean;
+  deviceKeys: string[];
+  selector: Selector;
+  since: number;
+  openedAt: number;
+  resolvedAt: number | null;
+  resolution: string | null;
+  mergedInto: string | null;
+  acknowledged: boolean;
+  acknowledgedBy: string | null;
+  comment: string | null;
+}
+
+interface IncidentDetails extends Incident {
+  timeline: { at: number; type: string; cause: Record<string, string>; count: number }[];
+  plot: {
+    stepMs: number;
+    expectedPerHour: number;
+    points: { at: number; reports: number | null; down: number; offline: number }[];
+  };
+}
+
 interface Silence extends Selector {
   id: string;
   deviceKeys?: string[];
   rule?: string;
+  level?: string;
   startsAt: number;
   endsAt: number;
   comment?: string;

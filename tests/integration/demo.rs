@@ -18,7 +18,13 @@ fn two_demos_find_ports_of_their_own_and_the_pasted_line_reports_a_device() {
     let mut demos = [(); 2].map(|()| Process::spawn(presenced(&["demo"]).env("TMPDIR", scratch.path())));
     let line = format!("mosquitto_pub {}", printed(&demos[0], "mosquitto_pub"));
     assert!(Process::spawn(Command::new("sh").args(["-c", &line])).wait().success());
-    for text in ["online   all 60 simulated devices", "online   my-device", "offline  my-device", "offline  demo-"] {
+    for text in [
+        "online   all 60 simulated devices",
+        "online   my-device",
+        "offline  my-device",
+        "offline  demo-",
+        "INCIDENT site=quarry",
+    ] {
         demos[0].until_logged(text);
     }
     let api = |demo| Http::new(printed(demo, "Console").trim_end_matches('/').to_owned());

@@ -1,4 +1,5 @@
-// The frame around the screens. On every one, and in the tab's title, it shows firing alarms and a deaf daemon.
+// The frame around the screens. On every one, and in the tab's title, it counts firing alarms and open
+// incidents, and warns of a daemon that cannot hear.
 
 import { address } from "../core/address.js";
 import { get } from "../core/api.js";
@@ -74,9 +75,10 @@ async function vitals() {
   /** @type {Stats} */
   const { hearing, cause, watermark } = await get("/stats");
   if (hearing) {
-    /** @type {Page<Alarm> | undefined} */
-    const alarms = await get("/alarms", { state: "firing", pageSize: 1 }).catch(() => undefined);
-    return { trouble: undefined, ...(alarms && { firing: alarms.total }) };
+    const lists = [get("/alarms", { state: "firing", pageSize: 1 }), get("/incidents", { state: "open", pageSize: 1 })];
+    /** @type {Page<unknown>[] | undefined} */
+    const pages = await Promise.all(lists).catch(() => undefined);
+    return { trouble: undefined, ...(pages && { firing: pages.reduce((sum, { total }) => sum + total, 0) }) };
   }
   const detail = [
     t("Cause: {cause}.", { cause: cause ?? "" }),

@@ -9,6 +9,8 @@ import { deviceScreen } from "../screens/device/index.js";
 import { devicesScreen } from "../screens/devices/index.js";
 import { campaignScreen } from "../screens/firmware/campaign.js";
 import { firmwareScreen } from "../screens/firmware/index.js";
+import { incidentsScreen } from "../screens/incidents/index.js";
+import { incidentScreen } from "../screens/incidents/page.js";
 import { linksScreen } from "../screens/links/index.js";
 import { overviewScreen } from "../screens/overview/index.js";
 import { productsScreen } from "../screens/products/index.js";
@@ -25,6 +27,7 @@ import { empty } from "../ui/parts.js";
  * @property {import("../ui/icons.js").Icon} shape
  * @property {() => Content} screen
  * @property {(key: string) => Content} [item]
+ * @property {string} [under] For one that has no link of its own in the navigation, the one that it belongs to.
  */
 
 /** @type {Section[]} */
@@ -38,17 +41,30 @@ export const SECTIONS = [
   { name: "firmware", label: t("Firmware"), shape: "download", screen: firmwareScreen, item: campaignScreen },
 ];
 
+/** @type {Section[]} */
+const SUBSECTIONS = [
+  { name: "links", under: "devices", label: t("Link quality"), shape: "device", screen: linksScreen },
+  {
+    name: "incidents",
+    under: "alarms",
+    label: t("Incidents"),
+    shape: "bell",
+    screen: incidentsScreen,
+    item: incidentScreen,
+  },
+];
+
 /**
  * @param {string} route
  * @returns {{ section?: Section, title: string, content: Content }}
  */
 export function screenAt(route) {
   const [, name, segment] = route.split("/");
-  const section = SECTIONS.find((section) => section.name === (name === "links" ? "devices" : name));
-  if (name === "links") return { section, title: t("Link quality"), content: linksScreen() };
-  if (section && !segment) return { section, title: section.label, content: section.screen() };
+  const screens = [...SECTIONS, ...SUBSECTIONS].find((section) => section.name === name);
+  const section = SECTIONS.find((section) => section.name === (screens?.under ?? name));
+  if (screens && !segment) return { section, title: screens.label, content: screens.screen() };
   const key = decoded(segment ?? "");
-  if (section?.item) return { section, title: key, content: section.item(key) };
+  if (screens?.item) return { section, title: screens.under ? screens.label : key, content: screens.item(key) };
   return { title: t("Not found"), content: empty("search", t("Not found"), h("a", { href: "#/" }, t("Overview"))) };
 }
 

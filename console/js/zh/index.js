@@ -2,8 +2,9 @@
 
 import { common } from "./common.js";
 import { fleet } from "./fleet.js";
+import { incidents } from "./incidents.js";
 import { operations } from "./operations.js";
 import { schedules } from "./schedules.js";
 import { timeouts } from "./timeouts.js";
 
-export const zh = { ...common, ...fleet, ...operations, ...schedules, ...timeouts };
+export const zh = { ...common, ...fleet, ...incidents, ...operations, ...schedules, ...timeouts };

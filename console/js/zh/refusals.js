@@ -16,6 +16,8 @@ export const refusals = [
   [/^(?:write auto alone|auto has no part).*$/, "请只填写 auto，其余选项在下方设置"],
   [/^use at most (\d+) characters$/, "最多 $1 个字符"],
   [/^use at most (\d+) channels$/, "最多 $1 个通知渠道"],
+  [/^use at most (\d+) attributes$/, "最多 $1 个属性"],
+  [/^only a rule whose trigger is offline can have it$/, "仅触发条件为“设备离线”的规则可以设置"],
   [/^use at most (.+)$/, "最多为 $1"],
   [/^use (\S+) or more.*$/, "至少为 $1"],
   [/^use 1 to (\d+) bytes, with no space.*$/, "请使用 1 到 $1 字节，且首尾不能有空格"],

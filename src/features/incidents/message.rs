@@ -45,7 +45,11 @@ impl Incident {
     pub fn summary(&self) -> String {
         let (outage, cause) = (&self.outage, describe(&self.outage.cause));
         let [count, peak, of] = [outage.count, outage.peak, outage.of].map(|number| HumanCount(number as u64));
-        let left = if outage.count > 0 { format!(", and {count} still are") } else { String::new() };
+        let left = match outage.count {
+            0 => String::new(),
+            1 => ", and 1 still is".into(),
+            _ => format!(", and {count} still are"),
+        };
         match self.ended.map(|(_, resolution)| resolution) {
             None if outage.cause.is_empty() => {
                 format!("The whole fleet is silent, although the broker answers: {count} of {of} devices so far")

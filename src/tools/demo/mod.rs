@@ -40,6 +40,7 @@ fn plan() -> SimulationPlan {
         deaths: 1,
         dropouts: 3,
         flappers: 1,
+        together: 12,
         gateway_outages: 1,
         uptime: DurationMs::seconds(20),
         downtime: DurationMs::seconds(10),
@@ -88,7 +89,7 @@ fn print_welcome(settings: &Settings) -> std::io::Result<()> {
     writeln!(
         std::io::stdout(),
         "presenced is watching {size} simulated devices, and calls one offline after {TIMEOUT} or more of silence.
-Some drop out, one flaps, one dies, and a gateway fails with its children. Ctrl-C stops it all.
+Some drop out, one flaps, one dies, a gateway fails with its children, and a site loses power. Ctrl-C stops it all.
 
   Console  http://{}/
   Broker   {}

@@ -9,12 +9,14 @@ use super::api::ApiClient;
 use crate::tools::simulate::SimulatedFleet;
 
 const SITES: [&str; 3] = ["north", "harbour", "depot"];
+const FAILING_SITE: &str = "quarry";
 /// By this time after the start, every device has reported.
 const WARM_UP: Duration = Duration::from_secs(3);
 
 /// Registers the devices, a product and some rules. Call it once the daemon is ready and before any device reports.
 pub(super) async fn before_reports(api: &ApiClient, fleet: &SimulatedFleet) -> anyhow::Result<()> {
     for (member, site) in fleet.members().zip(SITES.iter().cycle()) {
+        let site = if fleet.together().contains(&member) { FAILING_SITE } else { site };
         let product = fleet.product(member);
         let device = json!({
             "productKey": product, "name": format!("{site} {product} {member}"), "tags": [site], "attributes": {"site": site},
@@ -40,6 +42,8 @@ fn resources() -> [(&'static str, Value); 6] {
         "power": {"name": "Power", "type": "int", "unit": "W"},
     });
     let alarm = |trigger, level| json!({"trigger": trigger, "level": level, "notify": [{"mqtt": "alarms/{level}"}]});
+    let mut down = alarm("offline", "critical");
+    down["groupBy"] = json!(["site", "gateway"]);
     let actions = json!([
         {"wait": "3s", "cancelIfChanged": true},
         {"publish": {"topic": "map/{deviceKey}", "payload": {"lost": true, "since": "{timestamp}"}}},
@@ -54,7 +58,7 @@ fn resources() -> [(&'static str, Value); 6] {
             "/schedules/street-lights",
             json!({"timeZone": "Europe/Berlin", "windows": [{"from": "20:00", "to": "06:00"}]}),
         ),
-        ("/alarm-rules/device-down", alarm("offline", "critical")),
+        ("/alarm-rules/device-down", down),
         ("/alarm-rules/device-flapping", alarm("unstable", "warning")),
         ("/scenes/mark-lost-meters", json!({"trigger": "offline", "productKey": "meter", "actions": actions})),
         ("/ota-campaigns/meter-1.1.0", campaign),

@@ -1,7 +1,6 @@
-//! Prints what the daemon announces over MQTT, a line for each transition.
+//! Prints what the daemon announces over MQTT, a line for each transition and for each incident.
 
 use std::collections::HashSet;
-use std::io::Write;
 use std::time::SystemTime;
 
 use serde::Deserialize;
@@ -9,6 +8,7 @@ use serde::Deserialize;
 use crate::model::Key;
 use crate::mqtt::{Broker, Connection, Incoming, MqttError, Session, Subscription};
 use crate::runtime::Retry;
+use crate::terminal::output;
 use crate::tools::simulate::SimulatedFleet;
 
 const TOPIC: &str = "/message/device/";
@@ -27,6 +27,24 @@ struct Meta {
     reason: Key,
 }
 
+/// The daemon's message about an alarm or an incident.
+#[derive(Deserialize)]
+struct Notice {
+    #[serde(rename = "type")]
+    kind: String,
+    data: NoticeData,
+}
+
+#[derive(Deserialize)]
+struct NoticeData {
+    summary: String,
+}
+
+enum News {
+    Transition(&'static str, Announcement),
+    Incident(String),
+}
+
 pub(super) struct TransitionPrinter<'a> {
     broker: &'a Broker,
     connection: Connection,
@@ -36,8 +54,8 @@ impl<'a> TransitionPrinter<'a> {
     pub async fn subscribe(broker: &'a Broker) -> Result<Self, MqttError> {
         let session = Session::Persistent(std::time::Duration::from_secs(60));
         let mut connection = broker.connect("presenced-demo", session).await?;
-        let subscription = |state| Subscription::live(format!("{TOPIC}{state}"));
-        connection.subscribe(&["online", "offline"].map(subscription))?;
+        let topics = [format!("{TOPIC}online"), format!("{TOPIC}offline"), "alarms/critical".into()];
+        connection.subscribe(&topics.map(Subscription::live))?;
         connection.exchange().await?;
         Ok(Self { broker, connection })
     }
@@ -46,21 +64,26 @@ impl<'a> TransitionPrinter<'a> {
     pub async fn print(mut self, fleet: &SimulatedFleet) -> anyhow::Result<()> {
         let mut awaited: HashSet<_> = fleet.members().map(|member| fleet.key(member)).collect();
         loop {
-            let (state, Announcement { device_key, meta }) = self.next().await;
-            let line = match awaited.remove(device_key.as_str()) {
-                false => format!("{state:<7}  {device_key:<12}  {}", meta.reason),
-                true if awaited.is_empty() => format!("{state:<7}  all {} simulated devices", fleet.members().len()),
-                true => continue,
+            let line = match self.next().await {
+                News::Incident(summary) => format!("INCIDENT {summary}"),
+                News::Transition(state, Announcement { device_key, meta }) => match awaited.remove(device_key.as_str())
+                {
+                    false => format!("{state:<7}  {device_key:<12}  {}", meta.reason),
+                    true if awaited.is_empty() => {
+                        format!("{state:<7}  all {} simulated devices", fleet.members().len())
+                    }
+                    true => continue,
+                },
             };
-            writeln!(std::io::stdout(), "{}  {line}", humantime::format_rfc3339_seconds(SystemTime::now()))?;
+            output::line(format!("{}  {line}", humantime::format_rfc3339_seconds(SystemTime::now())))?;
         }
     }
 
-    async fn next(&mut self) -> (&'static str, Announcement) {
+    async fn next(&mut self) -> News {
         let mut retry = Retry::new("follow the transitions");
         loop {
             match self.receive().await {
-                Ok(Some(transition)) => return transition,
+                Ok(Some(news)) => return news,
                 Ok(None) => {}
                 Err(error) => {
                     tokio::time::sleep(retry.delay_after(error)).await;
@@ -72,10 +95,13 @@ impl<'a> TransitionPrinter<'a> {
         }
     }
 
-    async fn receive(&mut self) -> Result<Option<(&'static str, Announcement)>, MqttError> {
+    async fn receive(&mut self) -> Result<Option<News>, MqttError> {
         let Incoming::Message(message) = self.connection.receive().await? else { return Ok(None) };
         message.ack.map(|id| self.connection.ack(id)).transpose()?;
+        if let Ok(Notice { kind, data }) = serde_json::from_slice(&message.payload) {
+            return Ok(kind.starts_with("incident.").then_some(News::Incident(data.summary)));
+        }
         let state = if message.topic.ends_with(b"online") { "online" } else { "offline" };
-        Ok(serde_json::from_slice(&message.payload).ok().map(|announcement| (state, announcement)))
+        Ok(serde_json::from_slice(&message.payload).ok().map(|announcement| News::Transition(state, announcement)))
     }
 }

@@ -2,7 +2,7 @@
 //! same plan always gives the same answers.
 //!
 //! Members are numbered: first the devices, then the gateways, then each gateway's children. Among the devices, those
-//! that die come first, then those that drop out, then those that flap.
+//! that die come first, then those that drop out, then those that flap. Those that drop out together are the last.
 
 use std::ops::Range;
 use std::time::Duration;
@@ -29,6 +29,11 @@ impl SimulatedFleet {
 
     pub fn members(&self) -> Range<Member> {
         0..self.plan.size() as Member
+    }
+
+    /// The devices that drop out together.
+    pub fn together(&self) -> Range<Member> {
+        self.plan.devices - self.plan.together..self.plan.devices
     }
 
     /// How many members send reports: all but the children.
@@ -85,15 +90,17 @@ impl SimulatedFleet {
         let (at, period) = (at.as_millis() as i64, self.plan.period.millis());
         // Round up to whole periods, so that every uptime contains a report and no downtime is cut short.
         let periods = |millis: i64| ((millis + period - 1) / period).max(1);
-        let uptime = || {
+        let uptime = |member: Member| {
             let mut rng = SmallRng::seed_from_u64(self.plan.seed.rotate_left(32) ^ u64::from(member));
             periods((self.plan.uptime.millis() as f64 * rng.random_range(0.5..1.5)) as i64)
         };
         let cycles = |up: i64| at / period % (up + periods(self.plan.downtime.millis())) < up;
         if member < deaths {
-            at / period < uptime()
+            at / period < uptime(member)
         } else if member < deaths + dropouts || (devices..devices + gateway_outages).contains(&member) {
-            cycles(uptime())
+            cycles(uptime(member))
+        } else if self.together().contains(&member) {
+            cycles(uptime(self.together().start))
         } else {
             member >= deaths + dropouts + flappers || cycles(1)
         }

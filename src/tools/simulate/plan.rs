@@ -49,6 +49,9 @@ pub struct SimulationPlan {
     /// How many of the devices are silent for the downtime after every report
     #[arg(long, default_value_t = 0, value_name = "N", help_heading = FAILURES)]
     pub flappers: u32,
+    /// How many of the devices, the last ones, drop out together, as at a site that loses power
+    #[arg(long, default_value_t = 0, value_name = "N", help_heading = FAILURES)]
+    pub together: u32,
     /// How many of the gateways drop out, taking their children with them
     #[arg(long, default_value_t = 0, value_name = "N", help_heading = FAILURES)]
     pub gateway_outages: u32,
@@ -79,8 +82,11 @@ impl SimulationPlan {
         );
         ensure!(self.period >= DurationMs::from_millis(10), "--period: use 10ms or more");
         ensure!(self.prefix.len() <= 200, "--prefix: use at most 200 bytes");
-        let failing: u64 = [self.deaths, self.dropouts, self.flappers].into_iter().map(u64::from).sum();
-        ensure!(failing <= self.devices.into(), "--deaths, --dropouts and --flappers add up to more than --devices");
+        let failing: u64 = [self.deaths, self.dropouts, self.flappers, self.together].into_iter().map(u64::from).sum();
+        ensure!(
+            failing <= self.devices.into(),
+            "--deaths, --dropouts, --flappers and --together add up to more than --devices"
+        );
         ensure!(self.gateway_outages <= self.gateways, "--gateway-outages is more than --gateways");
         ensure!(
             self.fail_rate >= 0.0 && self.ignore_rate >= 0.0 && self.fail_rate + self.ignore_rate <= 1.0,

@@ -1,9 +1,11 @@
 //! Alarms, scenes, campaigns, and the delivery of what they send.
 
+mod alarm_filters;
 mod alarm_holds;
 mod alarms;
 mod alertmanager;
 mod delivery;
+mod incidents;
 mod missed_alarms;
 mod ota;
 mod ota_limits;

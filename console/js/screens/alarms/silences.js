@@ -19,7 +19,7 @@ export function silenceList() {
     if (!items.length) return empty("muted", t("No silences"), t("A silence holds back notifications for a while."));
     return table(items, (silence) => silence.id, [
       [t("Devices"), (silence) => [describeSelector(silence), silence.comment && aside(silence.comment)]],
-      [t("Rule"), ({ rule }) => rule ?? t("Every rule")],
+      [t("Rule"), ({ rule, level }) => [rule ?? t("Every rule"), level && aside(level)]],
       [t("Starts"), ({ startsAt }) => timeOf(startsAt)],
       [t("Ends"), ({ endsAt }) => t("in {span}", { span: span(Math.max(0, endsAt - now())) })],
       [t("Actions"), ({ id }) => action(t("End now"), () => send("DELETE", path`/silences/${id}`)), "buttons"],
@@ -28,10 +28,15 @@ export function silenceList() {
   return live(() => get("/silences", { pageSize: 1000 }), render, 5000);
 }
 
-/** @param {{ deviceKey: string, rule?: string }} [about] */
+/** @param {{ deviceKey?: string, selector?: Selector, rule?: string }} [about] */
 export function openSilenceForm(about) {
-  const keys = listEditor("deviceKeys", t("Device keys"), { label: t("Device key") }, about && [about.deviceKey]);
-  const [selector, once] = [selectorEditor(), idempotencyKey()];
+  const keys = listEditor(
+    "deviceKeys",
+    t("Device keys"),
+    { label: t("Device key") },
+    about?.deviceKey ? [about.deviceKey] : [],
+  );
+  const [selector, once] = [selectorEditor({ ...about?.selector, enabled: undefined }), idempotencyKey()];
   const consent = checkbox("all", t("Yes, silence every alarm of the whole fleet"));
   const named = h("output.wide");
   openForm({

@@ -16,7 +16,8 @@ const TYPING_PAUSE = 100;
 
 export const filters = () => selectorIn(address().parameters);
 
-export function filterBar() {
+/** @param {HTMLElement[]} more Further fields, whose values go into the address under their names. */
+export function filterBar(more = []) {
   const given = filters();
   /**
    * @param {string} label
@@ -55,6 +56,7 @@ export function filterBar() {
     suggestingInput("gateway", "gateway", named(t("Gateway"), given.gateway)),
     tags.element,
     attributes.element,
+    more,
   );
   return form;
 }

@@ -1,4 +1,4 @@
-// The screen to keep open: the counts, their course, what has just changed, and the daemon's own health.
+// The screen to keep open: open incidents, the counts, their course, what has just changed, and the daemon's own health.
 
 import { address, devicesAddress, setQuery } from "../../core/address.js";
 import { get, path } from "../../core/api.js";
@@ -16,6 +16,7 @@ import { STATUS, STATUSES, because, statusBadge } from "../../ui/status.js";
 import { table } from "../../ui/table.js";
 import { levelBadge, subject } from "../alarms/alarm.js";
 import { haltCause } from "../firmware/progress.js";
+import { openIncidentsCard } from "../incidents/index.js";
 import { chart } from "./chart.js";
 import { groupsCard } from "./groups.js";
 
@@ -29,6 +30,7 @@ export function overviewScreen() {
   const alarms = live(() => get("/alarms", { state: "firing", pageSize: ALARMS_SHOWN }), firing);
   return [
     heading(t("Overview")),
+    openIncidentsCard(),
     live(stats, figures, 1000),
     live(loadWelcome, welcome, 3000, { optional: true }),
     h(

@@ -6,6 +6,7 @@ import { t } from "../../core/i18n.js";
 import { toJson } from "../../core/json.js";
 import { notify } from "../../ui/actions.js";
 import { confirm, field, input, keyIn, openForm, parsed, select, textarea } from "../../ui/form.js";
+import { listEditor } from "../../ui/rows.js";
 import { selectorEditor } from "../../ui/selector.js";
 import { stepEditor } from "../../ui/steps.js";
 import { LEVELS } from "../alarms/alarm.js";
@@ -62,6 +63,13 @@ export async function openAlarmRuleForm(name) {
   const opened = await openRule("/alarm-rules", name);
   const rule = opened.item;
   const receivers = stepEditor("notify", t("Notify"), RECEIVERS, rule?.notify ?? []);
+  const groupBy = listEditor(
+    "groupBy",
+    t("Find causes by"),
+    { label: t("Cause"), suggest: () => "attribute" },
+    rule?.groupBy,
+    t("Attributes, product or gateway. Devices that fail together then make one incident."),
+  );
   const level = rule?.level ?? "warning";
   /** @type {[string, string][]} */
   const levels = [...new Set([...LEVELS.keys(), level])].map((name) => [name, LEVELS.get(name)?.label ?? name]);
@@ -78,12 +86,14 @@ export async function openAlarmRuleForm(name) {
         hint: t("Alarms this close share a notification."),
       }),
       field(t("Level"), select("level", levels, level)),
+      groupBy.element,
       receivers.element,
     ],
     read: (entered) => ({
       level: entered("level"),
       for: entered("for"),
       groupWait: entered("groupWait"),
+      groupBy: groupBy.read(),
       notify: receivers.read(),
     }),
     saved: (name, trigger) => trigger === "offline" && offerBackfill(name),

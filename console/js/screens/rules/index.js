@@ -45,6 +45,7 @@ function ruleTable({ items }) {
           span: span(rule.for * SECOND),
         }),
       ),
+    rule.groupBy && aside(t("finds causes by {names}", { names: rule.groupBy.join(", ") })),
   ];
   /** @param {AlarmRule} rule */
   const buttons = (rule) => [

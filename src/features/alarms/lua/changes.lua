@@ -10,4 +10,5 @@ local commits, known = tonumber(redis.call('HGET', state, 'commits')) or 0, tonu
 
 local missed = known >= 0 and commits - known or -1
 local entries = missed > 0 and redis.call('LRANGE', changes, -missed, -1) or {}
-return { commits, redis.call('ZCARD', firing) + redis.call('ZCARD', resolved), #entries == missed and table.concat(entries, ' ') }
+local listed = redis.call('ZCARD', firing) + redis.call('ZCARD', resolved)
+return { commits, listed, #entries == missed and table.concat(entries, ' ') }

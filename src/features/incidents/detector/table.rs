@@ -162,7 +162,8 @@ impl DeviceTable {
         row.timeout = facts.timeout;
         match (std::mem::replace(&mut row.state, facts.state), facts.state) {
             (DeviceState::Offline { since, .. }, DeviceState::Online { .. }) if row.cadence.period().is_none() => {
-                if !std::mem::take(&mut row.is_in_outage) && since >= watched_from {
+                let is_in_outage = std::mem::take(&mut row.is_in_outage);
+                if !is_in_outage && since >= watched_from {
                     row.usual.add_outage(self.now - since, row.timeout);
                 }
             }

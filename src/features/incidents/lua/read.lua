@@ -17,4 +17,5 @@ if #forwarded > 0 then
   redis.call('LTRIM', reports, #forwarded, -1)
 end
 
-return { now, redis.call('HGET', state, 'revision') or '', table.concat(incidents, '\n'), table.concat(forwarded, '\n') }
+local revision = redis.call('HGET', state, 'revision') or ''
+return { now, revision, table.concat(incidents, '\n'), table.concat(forwarded, '\n') }

@@ -22,7 +22,7 @@ read_globals = {
   'STATS', 'expires',
   -- notify/lua/lib
   'DELIVERIES', 'PLACES', 'QUEUES', 'WAITING', 'DUE', 'TROUBLES', 'queue_limit', 'is_repeat', 'front', 'park',
-  'trim_parked',
+  'PACES', 'trim_parked',
 }
 files['src/engine/store/lua/lib/entry.lua'] = { ignore = { '211/entry_version', '211/describe' } }
 files['src/engine/store/lua/lib/rhythm.lua'] = { ignore = { '211/LEARNING', '211/.*_rhythm' } }

@@ -126,13 +126,19 @@ interface AlarmRule extends Selector {
   for: number;
   groupWait: number;
   groupBy?: string[];
-  notify: Record<string, unknown>[];
+  notify: Channel[];
+  escalate?: EscalationStep[];
+  repeat?: number;
 }
+
+type Channel = Record<string, unknown>;
+type EscalationStep = { after: number; notify: Channel[]; schedule?: string };
+type Contact = { name: string; notify: Channel[]; schedule?: string };
 
 interface Alarm {
   id: string;
   rule: string;
-  trigger: Status | "neverSeen";
+  trigger: Status | "neverSeen" | "blind";
   level: string;
   deviceKey: string;
   state: "firing" | "resolved";
@@ -145,6 +151,7 @@ interface Alarm {
   comment: string | null;
   silencedBy: string | null;
   covered: number;
+  cause: string | null;
 }
 
 type AlarmCounts = { groups: { value: string | null; total: number }[]; groupCount: number; total: number };
@@ -186,7 +193,8 @@ interface Silence extends Selector {
   rule?: string;
   level?: string;
   startsAt: number;
-  endsAt: number;
+  endsAt: number | null;
+  schedule?: string;
   comment?: string;
 }
 
@@ -196,6 +204,8 @@ interface Delivery {
   type: string;
   source: { rule?: string; scene?: string; campaign?: string };
   target: string;
+  summary: string;
+  retrying: boolean;
   createdAt: number;
   error: string | null;
 }

@@ -97,7 +97,7 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "{{ $value }} messages of alarms, scenes or campaigns could not be delivered"
-          description: See `presenced deliveries list --state parked`, fix the endpoint, and replay them.
+          description: See `presenced deliveries list --state parked`, and fix the endpoint or its channel.
 
       - alert: PresencedCampaignHalted
         expr: sum by (job) (presenced_ota_campaigns_halted) > 0

@@ -14,7 +14,7 @@ use std::process::ExitCode;
 use anyhow::ensure;
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::features::alarms::AlarmsCommand;
+use crate::features::alarms::{AlarmsCommand, ContactsCommand};
 use crate::features::availability::Uptime;
 use crate::features::batches::BatchCommand;
 use crate::features::deliveries::Deliveries;
@@ -82,6 +82,8 @@ enum OverApi {
     #[command(subcommand)]
     Incidents(IncidentsCommand),
     #[command(subcommand)]
+    Contacts(ContactsCommand),
+    #[command(subcommand)]
     Schedules(SchedulesCommand),
     #[command(subcommand)]
     Deliveries(Deliveries),
@@ -148,6 +150,7 @@ impl OverApi {
             Self::Apply(command) => command.run(context).await,
             Self::Alarms(command) => command.run(context).await,
             Self::Incidents(command) => command.run(context).await,
+            Self::Contacts(command) => command.run(context).await,
             Self::Schedules(command) => command.run(context).await,
             Self::Deliveries(command) => command.run(context).await,
             Self::Batch(command) => command.run(context).await,

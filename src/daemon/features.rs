@@ -2,8 +2,8 @@
 
 use crate::features::context::FeatureContext;
 use crate::features::{
-    activity, alarms, availability, batches, deliveries, devices, events, history, incidents, mirror, northbound, ota,
-    report_attributes, scenes, schedules, timeouts,
+    activity, alarms, availability, batches, deliveries, devices, events, heartbeat, history, incidents, mirror,
+    northbound, ota, report_attributes, scenes, schedules, timeouts,
 };
 use crate::runtime::settings::Settings;
 
@@ -30,6 +30,7 @@ pub fn start(context: &mut FeatureContext) {
     incidents::start(context, alarms.clone());
     let scenes = scenes::start(context, alarms.clone());
     deliveries::start(context, alarms, scenes);
+    heartbeat::start(context);
     ota::start(context);
     batches::start(context);
     activity::start(context);

@@ -14,6 +14,7 @@ use crate::engine::ingest::TopicRouter;
 use crate::engine::watermark::IngestMonitor;
 use crate::http::{Health, Server};
 use crate::mqtt::Broker;
+use crate::notify::Mailer;
 use crate::redis::Redis;
 use crate::runtime::settings::Settings;
 use crate::runtime::{Metrics, ShutdownStage, Supervisor};
@@ -26,6 +27,7 @@ pub struct Components {
     pub redis: Redis,
     pub broker: Broker,
     pub router: Arc<TopicRouter>,
+    pub mailer: Option<Arc<Mailer>>,
     pub https: Option<tokio_rustls::TlsAcceptor>,
 }
 
@@ -36,6 +38,7 @@ impl Components {
             redis: Redis::new(&settings.redis, &metrics)?,
             broker: Broker::new(&settings.mqtt)?,
             router: Arc::new(TopicRouter::new(&settings.ingest, &settings.mqtt.group)?),
+            mailer: Mailer::new(&settings)?,
             https: Server::tls(&settings.http)?,
             metrics,
             settings,

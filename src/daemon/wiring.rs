@@ -45,7 +45,7 @@ pub fn start(
     supervisor.spawn(ShutdownStage::Intake, "trimmer", |task| trimmer.run(task));
 
     let outbox = Outbox { store: store.clone(), settings: settings.delivery.clone() };
-    let transport = Transport::new(publisher.clone(), router.clone(), settings.delivery.timeout);
+    let transport = Transport::new(settings, publisher.clone(), router.clone(), components.mailer.clone());
     let sender = Sender::new(outbox.clone(), transport.clone(), metrics);
     supervisor.spawn(ShutdownStage::Delivery, "outbox", |task| sender.run(monitor.clone(), task));
 

@@ -12,6 +12,7 @@ pub mod context;
 pub mod deliveries;
 pub mod devices;
 pub mod events;
+pub mod heartbeat;
 pub mod history;
 pub mod incidents;
 pub mod mirror;

@@ -12,6 +12,7 @@ mod duration;
 mod event;
 mod key;
 mod key_hash;
+mod language;
 mod learner;
 #[cfg(test)]
 mod learner_tests;
@@ -32,6 +33,7 @@ pub use duration::{ConnectionLease, DurationMs};
 pub use event::{Event, EventId, EventKind};
 pub use key::{InvalidKey, Key, is_unprintable};
 pub use key_hash::key_hash;
+pub use language::Language;
 pub use learner::{LEARNER, Learner};
 pub use product::{DEFAULT_PRODUCT, Product, Property, PropertyType};
 pub use record::{Presence, Reason, Record, Status, TimeoutSource};

@@ -17,6 +17,9 @@ pub struct Delivery {
     pub source: Source,
     pub at: Millis,
     pub request: Request,
+    /// Identifies the channel within the source, so that the request can follow a change of its settings.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub channel: Option<String>,
     /// The ids of deliveries that must arrive first. If one of them is parked, this one is parked too instead of sent.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub after: Vec<String>,

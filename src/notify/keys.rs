@@ -10,12 +10,13 @@ macro_rules! key {
 }
 pub(crate) use key;
 
+pub const OUTBOX_DELIVERIES: RedisKey = key!("outbox:deliveries");
 pub const OUTBOX_WAITING: RedisKey = key!("outbox:waiting");
 pub const OUTBOX_PARKED: RedisKey = key!("outbox:parked");
 /// In the order that `lua/lib/outbox.lua` expects. That file describes what each key holds.
-pub const OUTBOX: [RedisKey; 11] = [
+pub const OUTBOX: [RedisKey; 12] = [
     key!("outbox:state"),
-    key!("outbox:deliveries"),
+    OUTBOX_DELIVERIES,
     key!("outbox:places"),
     key!("outbox:queues"),
     OUTBOX_WAITING,
@@ -25,4 +26,5 @@ pub const OUTBOX: [RedisKey; 11] = [
     key!("outbox:due"),
     key!("outbox:owners"),
     key!("outbox:troubles"),
+    key!("outbox:paces"),
 ];

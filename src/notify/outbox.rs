@@ -4,8 +4,8 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::channels::Channel;
 use super::delivery::{Delivery, Source};
+use super::keys;
 use super::store::{DeliveryState, StoredDelivery};
 use super::worker::RetryState;
 use crate::engine::store::Store;
@@ -25,8 +25,12 @@ pub struct DeliveryView {
     #[serde(rename = "type")]
     pub kind: String,
     pub source: Source,
-    /// A URL's scheme, host and port, or `mqtt:` and a topic.
+    /// A URL's scheme, host and port, or a topic, an e-mail address or a chat after the kind of channel.
     pub target: String,
+    /// One line that says what it is about.
+    pub summary: String,
+    /// It is still being tried, and will be sent by itself. Otherwise it waits for a replay.
+    pub retrying: bool,
     #[schema(value_type = i64)]
     pub created_at: Millis,
     /// For a waiting delivery, how many attempts at its endpoint have failed since the last success.
@@ -80,21 +84,36 @@ impl Outbox {
     /// Puts deliveries back at their original positions in their queues, to be tried at once, and returns how many it
     /// found.
     ///
-    /// `current` gives the channels that a rule or scene has now, so that a delivery picks up corrected settings. A
-    /// parked firmware offer is discarded instead, because only its campaign knows whether and when to make another.
-    pub async fn replay(&self, ids: &[String], current: impl Fn(&Source) -> Vec<Channel>) -> StoreResult<usize> {
+    /// `follow` gives a delivery the settings that its channel has now. A parked firmware offer is discarded instead,
+    /// because only its campaign knows whether and when to make another.
+    pub async fn replay(&self, ids: &[String], follow: impl Fn(&mut Delivery)) -> StoreResult<usize> {
         let mut count = 0;
         for slice in ids.chunks(REPLAYED_AT_ONCE) {
             let mut changes = Vec::new();
             for stored in self.deliveries(slice).await?.into_iter().filter(|stored| !stored.json.is_empty()) {
                 let mut delivery = Delivery::decode(&stored.json)?;
-                delivery.request.refresh(&current(&delivery.source));
+                follow(&mut delivery);
                 let is_stale = stored.state == DeliveryState::Parked && matches!(delivery.source, Source::Campaign(_));
-                changes.push((delivery.id.clone(), (!is_stale).then(|| delivery.encode())));
+                changes.push((delivery.id.clone(), (!is_stale).then_some(delivery)));
             }
             count += self.replay_or_discard(changes).await?;
         }
         Ok(count)
+    }
+
+    /// Replays, oldest first, every delivery that `follow` changes.
+    pub async fn replay_changed(&self, follow: impl Fn(&mut Delivery)) -> StoreResult<()> {
+        let mut changed = Vec::new();
+        let check = |_: &str, json: &str| {
+            let mut delivery = Delivery::decode(json)?;
+            let before = delivery.encode();
+            follow(&mut delivery);
+            changed.extend((delivery.encode() != before).then_some((delivery.at, delivery.id)));
+            Ok(())
+        };
+        self.store.redis().scan(keys::OUTBOX_DELIVERIES, check).await?;
+        changed.sort_unstable();
+        self.replay(&Vec::from_iter(changed.into_iter().map(|(_, id)| id)), follow).await.map(drop)
     }
 
     pub async fn discard(&self, ids: Vec<String>) -> StoreResult<usize> {
@@ -110,6 +129,19 @@ fn view(stored: StoredDelivery) -> StoreResult<DeliveryView> {
         Err(_) => (Some(0), None),
     };
     let target = request.target();
-    let body = if matches!(source, Source::Campaign(_)) { String::new() } else { request.body().to_owned() };
-    Ok(DeliveryView { id, state: stored.state, kind, source, target, created_at: at, attempts, error, body })
+    let body = if matches!(source, Source::Campaign(_)) { String::new() } else { request.body() };
+    let (summary, retrying) = (request.summary(), stored.is_queued);
+    Ok(DeliveryView {
+        id,
+        state: stored.state,
+        kind,
+        source,
+        target,
+        summary,
+        retrying,
+        created_at: at,
+        attempts,
+        error,
+        body,
+    })
 }

@@ -42,7 +42,7 @@ impl Sender {
             workers: JoinSet::new(),
             claims: HashMap::new(),
             waiting: metrics.gauge("deliveries_waiting", "Deliveries in the outbox that are still being tried"),
-            parked: metrics.gauge("deliveries_parked", "Deliveries that wait to be replayed or discarded"),
+            parked: metrics.gauge("deliveries_parked", "Deliveries that have failed for long, or cannot be sent"),
             given_up: metrics.counter("deliveries_given_up", "Deliveries that were parked"),
             dropped: metrics.counter("deliveries_dropped", "Parked deliveries lost to delivery.parked_limit"),
         }

@@ -7,6 +7,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::channels::Pace;
+use super::delivery::Delivery;
 use super::keys;
 use super::outbox::Outbox;
 use crate::model::{DurationMs, Millis};
@@ -26,7 +28,7 @@ static REVISE: Script = script!([CLOCK, OUTBOX], "lua/revise.lua");
 
 const OUTBOX: &str = include_str!("lua/lib/outbox.lua");
 
-const DELIVERIES_PER_CALL: usize = 200;
+pub(super) const DELIVERIES_PER_CALL: usize = 200;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "lowercase")]
@@ -68,19 +70,30 @@ pub struct Claims {
 /// What a worker reports about the batch that it last tried to send.
 #[derive(Default)]
 pub struct BatchOutcome {
-    /// The deliveries that leave the queue: each id, with the reason for parking it if it was not delivered.
-    pub finished: Vec<(String, Option<String>)>,
+    /// By id.
+    pub finished: Vec<(String, Finished)>,
+    /// The pace that applies to each request that was made.
+    pub requests: Vec<Option<Pace>>,
     /// New JSON for the endpoint's `RetryState`. Blank clears it, and `None` keeps it.
     pub retry_state: Option<String>,
     /// Releases the claim, and keeps the endpoint from being claimed for this long.
     pub pause: Option<Duration>,
 }
 
+/// The text is the reason.
+pub enum Finished {
+    Delivered,
+    /// It is parked, and stays in its queue.
+    Parked(String),
+    /// It is parked, and leaves its queue.
+    SetAside(String),
+}
+
 pub struct Batch {
     pub now: Millis,
     pub retry_state: String,
-    /// Empty once the claim has ended.
-    pub deliveries: Vec<String>,
+    /// The JSON of each, and whether it is parked. Empty once the claim has ended.
+    pub deliveries: Vec<(String, bool)>,
 }
 
 pub struct StoredDelivery {
@@ -89,6 +102,8 @@ pub struct StoredDelivery {
     pub json: String,
     /// The reason if it is parked, or else the JSON of its endpoint's `RetryState`, if any.
     pub failure: String,
+    /// It is still being tried.
+    pub is_queued: bool,
 }
 
 impl UnitOfWork {
@@ -126,25 +141,49 @@ impl Outbox {
 
     /// Records the outcome of the last batch, and returns up to `count` deliveries from the front of the queue.
     pub(super) async fn next_batch(&self, claim: &Claim, outcome: BatchOutcome, count: usize) -> StoreResult<Batch> {
+        let paces = || outcome.requests.iter().flatten();
+        let used: Millis = paces().map(|pace| pace.interval.millis()).sum();
+        let advance = paces().next().map_or(0, |pace| Millis::from(pace.burst - 1) * pace.interval.millis());
         let mut arguments = vec![
             (&claim.endpoint).into(),
             (&claim.token).into(),
             (count.min(DELIVERIES_PER_CALL) as i64).into(),
             outcome.retry_state.as_deref().unwrap_or("=").into(),
             outcome.pause.map(|pause| pause.as_millis().to_string()).unwrap_or_default().into(),
+            used.into(),
+            advance.into(),
         ];
-        arguments
-            .extend(outcome.finished.into_iter().flat_map(|(id, why)| [id.into(), why.unwrap_or_default().into()]));
-        let (now, retry_state, deliveries) = self.eval(&TURN, arguments).await?;
+        for (id, how) in outcome.finished {
+            let (how, why) = match how {
+                Finished::Delivered => ("delivered", String::new()),
+                Finished::Parked(why) => ("parked", why),
+                Finished::SetAside(why) => ("aside", why),
+            };
+            arguments.extend([id.into(), how.into(), why.into()]);
+        }
+        let (now, retry_state, flagged): (_, _, Vec<String>) = self.eval(&TURN, arguments).await?;
+        let deliveries = flagged.iter().map(|text| (text[1..].to_owned(), text.starts_with('p'))).collect();
         Ok(Batch { now, retry_state, deliveries })
     }
 
-    /// Parks every delivery that has waited for the endpoint for longer than `age`.
-    pub(super) async fn park_overdue(&self, claim: &Claim, age: DurationMs, why: &str) -> StoreResult<()> {
-        let arguments =
-            vec![(&claim.endpoint).into(), age.millis().into(), why.into(), (DELIVERIES_PER_CALL as i64).into()];
-        while self.eval::<usize>(&EXPIRE, arguments.clone()).await? == DELIVERIES_PER_CALL {}
-        Ok(())
+    /// Parks every delivery that has waited for the endpoint for longer than `age`. It starts after the position
+    /// `after`, and returns the one to give next time.
+    pub(super) async fn park_overdue(
+        &self,
+        claim: &Claim,
+        mut after: String,
+        age: DurationMs,
+        why: &str,
+    ) -> StoreResult<String> {
+        loop {
+            let most = (DELIVERIES_PER_CALL as i64).into();
+            let arguments = vec![(&claim.endpoint).into(), age.millis().into(), why.into(), most, after.into()];
+            let count: usize;
+            (count, after) = self.eval(&EXPIRE, arguments).await?;
+            if count < DELIVERIES_PER_CALL {
+                return Ok(after);
+            }
+        }
     }
 
     /// A page of ids, parked before waiting and newest first, and the total number.
@@ -164,20 +203,29 @@ impl Outbox {
         let mut found = Vec::new();
         for slice in ids.chunks(DELIVERIES_PER_CALL) {
             let fields: Vec<String> = self.eval(&INSPECT, slice.iter().map(Value::from).collect()).await?;
-            for [state, json, failure] in fields.as_chunks().0 {
+            for [state, json, failure, queued] in fields.as_chunks().0 {
                 let state =
                     serde_json::from_value(state.as_str().into()).map_err(|_| StoreError::malformed("state"))?;
-                found.push(StoredDelivery { state, json: json.clone(), failure: failure.clone() });
+                found.push(StoredDelivery {
+                    state,
+                    json: json.clone(),
+                    failure: failure.clone(),
+                    is_queued: queued == "1",
+                });
             }
         }
         Ok(found)
     }
 
-    /// Replays each delivery that is given new JSON, and discards the others. Returns how many were found.
-    pub(super) async fn replay_or_discard(&self, changes: Vec<(String, Option<String>)>) -> StoreResult<usize> {
+    /// Replays each id that is given a delivery, and discards the others. Returns how many were found.
+    pub(super) async fn replay_or_discard(&self, changes: Vec<(String, Option<Delivery>)>) -> StoreResult<usize> {
         let mut count = 0;
         for slice in changes.chunks(DELIVERIES_PER_CALL) {
-            let pairs = slice.iter().flat_map(|(id, json)| [id.into(), json.as_deref().unwrap_or_default().into()]);
+            let pairs = slice.iter().flat_map(|(id, delivery)| {
+                let (json, endpoint) =
+                    delivery.as_ref().map(|it| (it.encode(), it.request.endpoint())).unwrap_or_default();
+                [id.into(), json.into(), endpoint.into()]
+            });
             count += self.eval::<usize>(&REVISE, pairs.collect()).await?;
         }
         self.store.redis().wakeup(WAKEUP).notify_one();

@@ -13,7 +13,7 @@ use super::secrets::origin;
 use crate::engine::ingest::TopicRouter;
 use crate::mqtt::topic;
 
-const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+pub(super) const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct TemplateValues(BTreeMap<Cow<'static, str>, String>);
@@ -28,6 +28,15 @@ impl TemplateValues {
     pub(super) fn none() -> &'static Self {
         static NONE: TemplateValues = TemplateValues(BTreeMap::new());
         &NONE
+    }
+
+    /// Empty if there is no such value.
+    pub(super) fn get(&self, name: &str) -> &str {
+        self.0.get(name).map_or("", String::as_str)
+    }
+
+    pub(super) fn extend<const N: usize>(&mut self, values: [(&'static str, String); N]) {
+        self.0.extend(Self::from(values).0);
     }
 
     /// Fills in a message body. A string template gives that text, with the values escaped if the text is JSON. Any

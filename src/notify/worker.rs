@@ -1,5 +1,9 @@
-//! Sends one endpoint's queue in order. This is the only place that decides when to retry a delivery and when to park
-//! it, and it decides by the variant of [`SendError`] alone.
+//! Sends one endpoint's queue in order, at its pace. This is the only place that decides when to retry a delivery and
+//! when to park it, and it decides by the variant of [`SendError`] alone.
+//!
+//! A delivery that has failed for long is parked *in place*: it is flagged for users, but keeps its position and is
+//! still tried, so the queue resumes in order when the endpoint is back. It is *set aside*, and waits for a replay,
+//! only once the endpoint has taken a later delivery while refusing this one.
 
 use std::time::Duration;
 
@@ -7,18 +11,20 @@ use futures::future::join_all;
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
-use super::channels::{SendError, Transport, max_in_flight};
-use super::delivery::Delivery;
+use super::channels::{Request, SendError, SendResult, Transport, max_in_flight};
+use super::delivery::{Delivery, digest};
 use super::outbox::Outbox;
-use super::store::{Batch, BatchOutcome, Claim, DeliveryState};
+use super::store::{Batch, BatchOutcome, Claim, DELIVERIES_PER_CALL, DeliveryState, Finished};
 use crate::model::{DurationMs, Millis};
 use crate::redis::StoreResult;
 use crate::runtime::{Backoff, Counter, Labelled};
 
-/// A delivery that the endpoint refuses blocks the rest of the queue, so it is parked after this time instead of
-/// `delivery.park_after`.
+/// A delivery that the endpoint refuses blocks the rest of the queue, so it is parked after this time at the latest.
 const PARK_REFUSED_AFTER: DurationMs = DurationMs::seconds(60);
 const LONGEST_RETRY_AFTER: DurationMs = DurationMs::seconds(600);
+/// How long a new delivery waits for an earlier one to be moved over from its channel's old address.
+const MOVING_TIME: Millis = 10_000;
+const MOVING_RECHECK: Duration = Duration::from_millis(200);
 
 /// An endpoint's failures since its last success.
 #[derive(Serialize, Deserialize)]
@@ -27,6 +33,9 @@ pub(super) struct RetryState {
     pub error: String,
     since: Millis,
     refusing_since: Option<Millis>,
+    /// The position in the queue up to which deliveries have been parked for their age.
+    #[serde(default)]
+    parked_until: String,
 }
 
 #[derive(Clone)]
@@ -37,86 +46,44 @@ pub(super) struct Worker {
     pub stop: CancellationToken,
 }
 
+/// One round of attempts at the front of a queue.
+struct Round<'a> {
+    worker: &'a Worker,
+    claim: &'a Claim,
+    now: Millis,
+    retry: Option<RetryState>,
+    /// The deliveries that were read, each with whether it is parked in place.
+    queue: Vec<(Delivery, bool)>,
+    /// Whether the endpoint has accepted anything since this worker claimed it.
+    has_accepted: bool,
+    outcome: BatchOutcome,
+}
+
 impl Worker {
-    /// Sends until the queue is empty, the endpoint must wait for a retry, or the claim is lost.
+    /// Sends until the queue is empty, the endpoint must wait, or the claim is lost.
     pub async fn drain(self, claim: Claim) -> StoreResult<()> {
-        let count = max_in_flight(&claim.endpoint);
-        let mut outcome = BatchOutcome::default();
+        let (mut count, mut outcome, mut has_accepted) =
+            (max_in_flight(&claim.endpoint), BatchOutcome::default(), false);
         loop {
             if self.stop.is_cancelled() {
                 outcome.pause.get_or_insert_default();
             }
-            let batch = self.outbox.next_batch(&claim, outcome, count).await?;
-            if batch.deliveries.is_empty() {
-                return Ok(());
+            let Batch { now, retry_state, deliveries } =
+                self.outbox.next_batch(&claim, std::mem::take(&mut outcome), count).await?;
+            let decode = |(json, is_parked): (String, bool)| Ok((Delivery::decode(&json)?, is_parked));
+            let queue: Vec<_> = deliveries.into_iter().map(decode).collect::<StoreResult<_>>()?;
+            let Some((first, is_parked)) = queue.first() else { return Ok(()) };
+            let retry = serde_json::from_str::<RetryState>(&retry_state).ok();
+            // A digest needs the deliveries behind the first, and so does the test of a refusal.
+            let is_refused = *is_parked && retry.as_ref().is_some_and(|retry| retry.refusing_since.is_some());
+            if count == 1 && (is_refused || first.request.merges_with(&first.request)) {
+                count = DELIVERIES_PER_CALL;
+                continue;
             }
-            outcome = self.attempt(&claim, &batch).await?;
+            let mut round = Round { worker: &self, claim: &claim, now, retry, queue, has_accepted, outcome };
+            round.run().await?;
+            (outcome, has_accepted, count) = (round.outcome, round.has_accepted, max_in_flight(&claim.endpoint));
         }
-    }
-
-    async fn attempt(&self, claim: &Claim, batch: &Batch) -> StoreResult<BatchOutcome> {
-        let (mut outcome, mut deliveries) = (BatchOutcome::default(), Vec::new());
-        for json in &batch.deliveries {
-            let delivery = Delivery::decode(json)?;
-            let earlier = self.outbox.deliveries(&delivery.after).await?;
-            match delivery.after.iter().zip(earlier).find(|(_, earlier)| earlier.state == DeliveryState::Parked) {
-                Some((id, _)) => {
-                    outcome.finished.push((delivery.id, Some(format!("it follows {id}, which is parked"))))
-                }
-                None => deliveries.push(delivery),
-            }
-        }
-        // `unconstrained` keeps tokio from making a send yield early. Each one then reaches its connection at the first
-        // poll, so they go out in order.
-        let sends = join_all(
-            deliveries.iter().map(|delivery| self.transport.send(&delivery.id, &delivery.request)).collect::<Vec<_>>(),
-        );
-        for (delivery, result) in deliveries.iter().zip(tokio::task::unconstrained(sends).await) {
-            self.attempts.with(if result.is_ok() { "delivered" } else { "failed" }).inc();
-            match result {
-                Ok(()) => {
-                    outcome.finished.push((delivery.id.clone(), None));
-                    outcome.retry_state = Some(String::new());
-                }
-                Err(SendError::Permanent(why)) => outcome.finished.push((delivery.id.clone(), Some(why))),
-                Err(failure) => return self.handle_failure(claim, batch, delivery, failure, outcome).await,
-            }
-        }
-        Ok(outcome)
-    }
-
-    async fn handle_failure(
-        &self,
-        claim: &Claim,
-        batch: &Batch,
-        delivery: &Delivery,
-        failure: SendError,
-        mut outcome: BatchOutcome,
-    ) -> StoreResult<BatchOutcome> {
-        let (now, park_after) = (batch.now, self.outbox.settings.park_after);
-        let earlier =
-            serde_json::from_str::<RetryState>(outcome.retry_state.as_ref().unwrap_or(&batch.retry_state)).ok();
-        let is_refusal = matches!(failure, SendError::Refused(_));
-        let retry = RetryState {
-            attempts: earlier.as_ref().map_or(1, |earlier| earlier.attempts.saturating_add(1)),
-            since: earlier.as_ref().map_or(now, |earlier| earlier.since),
-            refusing_since: is_refusal.then(|| earlier.and_then(|earlier| earlier.refusing_since).unwrap_or(now)),
-            error: failure.to_string(),
-        };
-        if retry.attempts == 1 {
-            let to = delivery.request.target();
-            tracing::warn!(id = delivery.id, to, "cannot deliver, and will keep trying: {failure}");
-        }
-        if retry.refusing_since.is_some_and(|since| now - since.max(delivery.at) >= PARK_REFUSED_AFTER.millis()) {
-            outcome.finished.push((delivery.id.clone(), Some(retry.error.clone())));
-        } else {
-            outcome.pause = Some(self.retry_delay(retry.attempts, &failure));
-        }
-        if now - retry.since >= park_after.millis() {
-            self.outbox.park_overdue(claim, park_after, &retry.error).await?;
-        }
-        outcome.retry_state = serde_json::to_string(&retry).ok();
-        Ok(outcome)
     }
 
     fn retry_delay(&self, attempts: u32, failure: &SendError) -> Duration {
@@ -127,5 +94,148 @@ impl Worker {
             SendError::RetryAfter(_, asked) => delay.max(LONGEST_RETRY_AFTER.min(*asked).duration()),
             _ => delay,
         }
+    }
+
+    async fn send(&self, id: &str, request: &Request) -> SendResult {
+        let result = request.send(id, &self.transport).await;
+        self.attempts.with(if result.is_ok() { "delivered" } else { "failed" }).inc();
+        result
+    }
+}
+
+impl Round<'_> {
+    async fn run(&mut self) -> StoreResult<()> {
+        let ready = self.count_ready().await?;
+        if ready == 0 {
+            return Ok(());
+        } else if let Some((id, request, merged)) = self.digest(ready) {
+            self.outcome.requests.push(request.pace());
+            return match self.worker.send(&id, &request).await {
+                Ok(()) => Ok((0..merged).for_each(|index| self.accept(index))),
+                Err(failure) => self.fail(0, failure).await,
+            };
+        }
+        // `unconstrained` keeps tokio from making a send yield early. Each one then reaches its connection at the first
+        // poll, so they go out in order.
+        let sent = &self.queue[..ready.min(max_in_flight(&self.claim.endpoint))];
+        self.outcome.requests.extend(sent.iter().map(|(delivery, _)| delivery.request.pace()));
+        let sends = Vec::from_iter(sent.iter().map(|(delivery, _)| self.worker.send(&delivery.id, &delivery.request)));
+        for (index, result) in tokio::task::unconstrained(join_all(sends)).await.into_iter().enumerate() {
+            match result {
+                Ok(()) => self.accept(index),
+                Err(SendError::Permanent(why)) => self.finish(index, Finished::SetAside(why)),
+                Err(failure) => return self.fail(index, failure).await,
+            }
+        }
+        Ok(())
+    }
+
+    /// How many deliveries from the front follow nothing that has yet to arrive. If the first one does, this sets it
+    /// aside or has it wait.
+    async fn count_ready(&mut self) -> StoreResult<usize> {
+        let is_elsewhere = |id: &&String| self.queue.iter().all(|(other, _)| other.id != **id);
+        let awaited = self
+            .queue
+            .iter()
+            .enumerate()
+            .flat_map(|(index, (it, _))| it.after.iter().filter(is_elsewhere).map(move |id| (index, id.clone())));
+        let (followers, ids): (Vec<_>, Vec<_>) = awaited.unzip();
+        for ((index, id), earlier) in followers.into_iter().zip(&ids).zip(self.worker.outbox.deliveries(&ids).await?) {
+            let is_set_aside = earlier.state == DeliveryState::Parked && !earlier.is_queued;
+            let is_moving = !earlier.json.is_empty() && self.now - self.queue[index].0.at < MOVING_TIME;
+            if index > 0 && (is_set_aside || is_moving) {
+                return Ok(index);
+            } else if is_set_aside {
+                self.finish(0, Finished::SetAside(format!("it follows {id}, which is parked")));
+                return Ok(0);
+            } else if is_moving {
+                self.outcome.pause = Some(MOVING_RECHECK);
+                return Ok(0);
+            }
+        }
+        Ok(self.queue.len())
+    }
+
+    /// The id and the request of a digest of the first deliveries, and their number. After a refusal there is none, so
+    /// that one bad delivery does not take others with it.
+    fn digest(&self, ready: usize) -> Option<(String, Request, usize)> {
+        let first = &self.queue[0].0;
+        let merged =
+            self.queue[..ready].iter().map(|(it, _)| it).take_while(|it| first.request.merges_with(&it.request));
+        let (ids, requests): (Vec<_>, Vec<_>) = merged.map(|it| (it.id.as_str(), &it.request)).unzip();
+        if ids.len() < 2 || self.retry.as_ref().is_some_and(|retry| retry.refusing_since.is_some()) {
+            return None;
+        }
+        let mut request = Request::digest(&requests)?;
+        // Later e-mails reply to the ids of the merged messages. Naming those here too puts them in this one's thread.
+        if let Request::Notices { notices, .. } = &mut request {
+            notices
+                .iter_mut()
+                .zip(&ids)
+                .filter(|(it, _)| it.threads.is_empty())
+                .for_each(|(it, id)| it.threads.push(id.to_string()));
+        }
+        Some((format!("msg_{}", digest(&ids.concat())), request, ids.len()))
+    }
+
+    fn finish(&mut self, index: usize, how: Finished) {
+        self.outcome.finished.push((self.queue[index].0.id.clone(), how));
+    }
+
+    fn accept(&mut self, index: usize) {
+        self.finish(index, Finished::Delivered);
+        (self.retry, self.outcome.retry_state, self.has_accepted) = (None, Some(String::new()), true);
+    }
+
+    async fn fail(&mut self, index: usize, failure: SendError) -> StoreResult<()> {
+        let (now, park_after, earlier) = (self.now, self.worker.outbox.settings.park_after, self.retry.take());
+        let is_refusal = matches!(failure, SendError::Refused(_) | SendError::Permanent(_));
+        let mut retry = RetryState {
+            attempts: earlier.as_ref().map_or(1, |earlier| earlier.attempts.saturating_add(1)),
+            since: earlier.as_ref().map_or(now, |earlier| earlier.since),
+            refusing_since: is_refusal
+                .then(|| earlier.as_ref().and_then(|earlier| earlier.refusing_since).unwrap_or(now)),
+            parked_until: earlier.map(|earlier| earlier.parked_until).unwrap_or_default(),
+            error: failure.to_string(),
+        };
+        let (delivery, is_parked) = &self.queue[index];
+        if retry.attempts == 1 {
+            let to = delivery.request.target();
+            tracing::warn!(id = delivery.id, to, "cannot deliver, and will keep trying: {failure}");
+        }
+        let is_overdue = |delivery: &Delivery| {
+            retry
+                .refusing_since
+                .is_some_and(|since| now - since.max(delivery.at) >= PARK_REFUSED_AFTER.min(park_after).millis())
+        };
+        if is_refusal && *is_parked {
+            let next = self.queue.iter().position(|(it, is_parked)| !is_parked && it.after.is_empty());
+            if self.has_accepted || self.is_accepted(next).await {
+                self.finish(index, Finished::SetAside(retry.error));
+                return Ok(());
+            }
+            next.filter(|&next| is_overdue(&self.queue[next].0))
+                .inspect(|&next| self.finish(next, Finished::Parked(retry.error.clone())));
+        } else if is_overdue(delivery) {
+            self.finish(index, Finished::Parked(retry.error.clone()));
+        }
+        self.outcome.pause = Some(self.worker.retry_delay(retry.attempts, &failure));
+        if now - retry.since >= park_after.millis() {
+            retry.parked_until =
+                self.worker.outbox.park_overdue(self.claim, retry.parked_until, park_after, &retry.error).await?;
+        }
+        self.outcome.retry_state = serde_json::to_string(&retry).ok();
+        Ok(())
+    }
+
+    /// Tries a later delivery, to learn whether the endpoint refuses everything or only the first.
+    async fn is_accepted(&mut self, index: Option<usize>) -> bool {
+        let Some((index, (delivery, _))) = index.map(|index| (index, &self.queue[index])) else { return false };
+        self.outcome.requests.push(delivery.request.pace());
+        let is_accepted = self.worker.send(&delivery.id, &delivery.request).await.is_ok();
+        if is_accepted {
+            self.accept(index);
+        }
+        is_accepted
     }
 }

@@ -23,7 +23,8 @@ use crate::engine::ingest::TopicRouter;
 use crate::engine::store::Store;
 use crate::model::Key;
 use crate::notify::SecretField;
-use crate::redis::{StoreError, StoreResult};
+use crate::redis::{StoreError, StoreResult, Wakeup};
+use crate::runtime::lock;
 use store::RuleStore;
 
 /// The largest size of one rule's JSON.
@@ -32,12 +33,17 @@ const MAX_ATTEMPTS: usize = 100;
 
 pub trait Rule: Clone + Serialize + DeserializeOwned + Send + Sync + 'static {
     const KIND: RuleKind;
+    /// Whether a deleted rule is kept for a day, for [`RuleSet::get_or_deleted`].
+    const KEEPS_DELETED: bool = false;
 
     /// Validates what deserializing cannot. An error starts with the field at fault, and never quotes a secret.
     fn check(&self, router: &TopicRouter) -> Result<(), String>;
 
     /// Fills in fields that were left out, from the rule that this one replaces, if there is one.
     fn inherit(&mut self, _old: Option<&Self>) {}
+
+    /// Removes what is only for storage, before the rule is shown.
+    fn hide_internals(&mut self) {}
 
     /// The secret fields, which users can write but only read back as masks.
     fn secrets(&mut self) -> Vec<SecretField<'_>> {
@@ -59,12 +65,14 @@ pub struct Rules<R> {
     store: RuleStore,
     router: Arc<TopicRouter>,
     latest: Arc<Mutex<Arc<RuleSet<R>>>>,
+    listeners: Arc<std::sync::Mutex<Vec<Wakeup>>>,
 }
 
 pub struct RuleSet<R> {
     /// Changes with every write.
     pub revision: u64,
     rules: BTreeMap<Key, StoredRule<R>>,
+    deleted: BTreeMap<Key, StoredRule<R>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -82,6 +90,11 @@ impl<R: Rule> RuleSet<R> {
 
     pub fn get(&self, name: &str) -> Option<&R> {
         self.rules.get(name).map(|stored| &stored.rule)
+    }
+
+    /// Also finds a rule that was deleted lately, so that what it began can be finished.
+    pub fn get_or_deleted(&self, name: &str) -> Option<&R> {
+        self.rules.get(name).or_else(|| self.deleted.get(name)).map(|stored| &stored.rule)
     }
 
     /// Sorted by name.
@@ -103,7 +116,13 @@ impl<R: Rule> RuleSet<R> {
 impl<R: Rule> Rules<R> {
     pub fn new(store: Store, router: Arc<TopicRouter>) -> Self {
         let store = RuleStore::new(store.redis().clone());
-        Self { store, router, latest: Arc::new(Mutex::new(Arc::new(RuleSet { revision: 0, rules: BTreeMap::new() }))) }
+        let none = RuleSet { revision: 0, rules: BTreeMap::new(), deleted: BTreeMap::new() };
+        Self { store, router, latest: Arc::new(Mutex::new(Arc::new(none))), listeners: Arc::default() }
+    }
+
+    /// Wakes this task whenever this daemon has written or deleted one of the rules.
+    pub fn wake_on_change(&self, task: Wakeup) {
+        lock(&self.listeners).push(task);
     }
 
     /// The rules, including every write that had returned on any daemon when this was called. It costs one `HGET` even
@@ -113,7 +132,8 @@ impl<R: Rule> Rules<R> {
         let mut latest = self.latest.lock().await;
         if latest.revision != revision {
             let rules = self.store.read_all(R::KIND).await?.into_iter().filter_map(decode).collect();
-            *latest = Arc::new(RuleSet { revision, rules });
+            let deleted = if R::KEEPS_DELETED { self.store.read_deleted(R::KIND).await? } else { Vec::new() };
+            *latest = Arc::new(RuleSet { revision, rules, deleted: deleted.into_iter().filter_map(decode).collect() });
         }
         Ok(latest.clone())
     }
@@ -140,7 +160,7 @@ impl<R: Rule> Rules<R> {
             let (json, masked) = self.prepare(rule, old)?;
             let outcome = match dry_run {
                 true => self.check_room_for(name).await,
-                false => self.store.write(R::KIND, name, Some(json), Some(&old_json)).await.map(drop),
+                false => self.write(name, Some(json), Some(&old_json)).await.map(drop),
             };
             if !matches!(outcome, Err(StoreError::Stale)) {
                 return Ok(outcome.map(|()| masked).map_err(RuleError::from)?);
@@ -151,7 +171,7 @@ impl<R: Rule> Rules<R> {
 
     /// Returns whether the rule existed.
     pub async fn delete(&self, name: &str) -> StoreResult<bool> {
-        self.store.write(R::KIND, name, None, None).await
+        self.write(name, None, None).await
     }
 
     /// Deletes a rule if `check` accepts it, which gets it with its secrets masked. Returns whether it existed.
@@ -162,7 +182,13 @@ impl<R: Rule> Rules<R> {
     ) -> Result<bool, E> {
         let (json, old) = self.read(name).await?;
         check(old.as_ref().map(StoredRule::masked))?;
-        Ok(self.store.write(R::KIND, name, None, Some(&json)).await?)
+        Ok(self.write(name, None, Some(&json)).await?)
+    }
+
+    async fn write(&self, name: &str, json: Option<String>, expected: Option<&str>) -> StoreResult<bool> {
+        let existed = self.store.write(R::KIND, R::KEEPS_DELETED, name, json, expected).await?;
+        lock(&self.listeners).iter().for_each(|&task| self.store.wake(task));
+        Ok(existed)
     }
 
     /// The stored JSON of a rule, which is empty if there is none, and the rule.

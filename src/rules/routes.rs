@@ -48,7 +48,18 @@ pub async fn put<R: Rule>(
     precondition: Precondition,
     body: Value,
 ) -> TaggedRule<R> {
-    let rule: R = parse(&name, body)?;
+    let rule = parse(&name, body)?;
+    write(rules, name, options, precondition, rule).await
+}
+
+/// Like [`put`], for a caller that has looked at the rule first.
+pub async fn write<R: Rule>(
+    rules: &Rules<R>,
+    name: Key,
+    options: WriteOptions,
+    precondition: Precondition,
+    rule: R,
+) -> TaggedRule<R> {
     let replace = |old: Option<R>| precondition.check(old.as_ref().map(ETag::of)).map(|()| rule.clone());
     let rule = rules.update(&name, options.dry_run, replace).await?;
     Ok(Tagged(ETag::of(&rule), NamedRule { name, rule }))
@@ -62,7 +73,7 @@ pub async fn delete<R: Rule>(rules: &Rules<R>, name: Key, precondition: Precondi
     if existed { Ok(StatusCode::NO_CONTENT) } else { Err(Problem::not_found(R::KIND.noun, &name)) }
 }
 
-fn parse<R: Rule>(name: &str, body: Value) -> Result<R, Problem> {
+pub fn parse<R: Rule>(name: &str, body: Value) -> Result<R, Problem> {
     let Value::Object(mut fields) = body else { return Err(Problem::invalid("the body must be a JSON object")) };
     if fields.remove("name").is_some_and(|given| given != name) {
         return Err(Problem::invalid("name: it differs from the name in the path; leave it out"));

@@ -11,6 +11,7 @@ pub(super) fn mask<R: Rule>(mut rule: R, salt: u64) -> R {
     for secret in rule.secrets() {
         *secret.value = secret.mask(salt);
     }
+    rule.hide_internals();
     rule
 }
 

@@ -1,7 +1,7 @@
 //! Keeps rules of any kind in Redis, as JSON under their names. Every write gives the kind a new revision.
 
 use super::keys;
-use crate::redis::{CLOCK, Priority, Redis, RedisKey, Script, StoreError, StoreResult, UnitOfWork, script};
+use crate::redis::{CLOCK, Priority, Redis, RedisKey, Script, StoreError, StoreResult, UnitOfWork, Wakeup, script};
 
 static RULE: Script = script!([CLOCK], "lua/rule.lua");
 
@@ -17,6 +17,10 @@ pub struct RuleKind {
 impl RuleKind {
     fn key(self) -> RedisKey {
         keys::rules(&self.noun.replace(' ', "-"))
+    }
+
+    fn deleted_key(self) -> RedisKey {
+        keys::rules(&format!("{}:deleted", self.noun.replace(' ', "-")))
     }
 
     /// Makes `work` fail to commit if a rule of this kind has been written since `revision`.
@@ -52,6 +56,14 @@ impl RuleStore {
         self.redis.scan_all(kind.key()).await
     }
 
+    pub async fn read_deleted(&self, kind: RuleKind) -> StoreResult<Vec<(String, String)>> {
+        self.redis.scan_all(kind.deleted_key()).await
+    }
+
+    pub fn wake(&self, task: Wakeup) {
+        self.redis.wakeup(task).notify_one();
+    }
+
     /// A rule's JSON, which is empty if there is no such rule.
     pub async fn read(&self, kind: RuleKind, name: &str) -> StoreResult<String> {
         let json: Option<String> = self.redis.command(Priority::High, "HGET", kind.key(), [name.into()]).await?;
@@ -63,6 +75,7 @@ impl RuleStore {
     pub async fn write(
         &self,
         kind: RuleKind,
+        keeps_deleted: bool,
         name: &str,
         json: Option<String>,
         expected: Option<&str>,
@@ -70,7 +83,8 @@ impl RuleStore {
         let mut arguments =
             vec![kind.noun.into(), name.into(), json.unwrap_or_default().into(), (kind.limit as i64).into()];
         arguments.extend(expected.map(Into::into));
-        match self.redis.eval(Priority::High, &RULE, vec![kind.key(), keys::RULE_REVISIONS], arguments).await? {
+        let keys = [kind.key(), keys::RULE_REVISIONS].into_iter().chain(keeps_deleted.then(|| kind.deleted_key()));
+        match self.redis.eval(Priority::High, &RULE, keys.collect(), arguments).await? {
             (1, existed) => Ok(existed),
             (0, _) => Err(kind.limit_error()),
             _ => Err(StoreError::Stale),

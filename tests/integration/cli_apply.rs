@@ -24,7 +24,7 @@ fn an_invalid_file_changes_nothing() {
     for (rest, cause) in [
         ("[products.z]\ntimeout = 0", "products.z: timeout: "),
         ("[products.z]\ntimout = 5", "`timeout`"),
-        ("[product.z]", "use schedules, products, alarm-rules"),
+        ("[product.z]", "use schedules, products, contacts"),
         ("[[scenes]]\nname = 'z'", "[scenes.my-name]"),
         ("[products.z]\nsecret = hunter2", "line 4"),
     ] {

@@ -9,17 +9,19 @@ import { icon } from "./icons.js";
 
 /** @import { Icon } from "./icons.js" */
 
-const NOTICE_TIME = { good: 4000, bad: 12_000 };
+const NOTICE_TIME = { good: 4000, bad: 12_000, busy: 60_000 };
+/** @type {Record<keyof typeof NOTICE_TIME, Icon>} */
+const NOTICE_SHAPE = { good: "check", bad: "warning", busy: "clock" };
 
 /** Where the outcomes of writes appear. The shell puts it on the page. */
 export const notices = h("div.notices", { role: "status" });
 
 /**
  * @param {string} text
- * @param {"good" | "bad"} tone
+ * @param {keyof typeof NOTICE_TIME} tone
  */
 export function notify(text, tone = "good") {
-  const notice = h(`p.${tone}`, {}, icon(tone === "good" ? "check" : "warning"), text);
+  const notice = h(`p.${tone}`, {}, icon(NOTICE_SHAPE[tone]), text);
   notices.replaceChildren(notice);
   setTimeout(() => notice.remove(), NOTICE_TIME[tone]);
 }

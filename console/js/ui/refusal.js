@@ -30,12 +30,13 @@ export function showRefusal(form, general, error) {
 
 /**
  * The part of the form that holds a field of the API, such as `timeout`, `selector.tags` or `notify[1].webhook`.
- * @param {HTMLFormElement} form
+ * @param {Element} form
  * @param {string} field
+ * @returns {Element | undefined}
  */
 function placeOf(form, field) {
-  const [, name = "", index] = /^(?:selector\.)?(\w+)(?:\[(\d+)\])?/.exec(field) ?? [];
+  const [, name = "", index, inner] = /^(?:selector\.)?(\w+)(?:\[(\d+)\](?:\.(\w+\[.*))?)?/.exec(field) ?? [];
   const named = form.querySelector(`[name="${name}"], [data-field="${name}"]`)?.closest(".field, fieldset");
-  const step = index && named?.querySelectorAll("ol > li > div")[Number(index)];
-  return named?.checkVisibility() ? step || named : undefined;
+  const step = index && named?.querySelectorAll(":scope > ol > li > div")[Number(index)];
+  return named?.checkVisibility() ? (step && inner && placeOf(step, inner)) || step || named : undefined;
 }

@@ -8,9 +8,14 @@ import { icon } from "./icons.js";
 /** @typedef {Record<string, any>} Step An object in which one field is named after its kind. */
 
 /**
+ * Its last part makes it several lines high if it is true, and a choice if it lists options.
+ * @typedef {[label: string, example?: string, form?: boolean | [value: string, label: string][]]} Input
+ */
+
+/**
  * @typedef {object} Kind
  * @property {string} label
- * @property {[label: string, example?: string, multiline?: boolean][]} inputs Only the first is required.
+ * @property {Input[]} inputs Only the first is required.
  * @property {(step: Step) => (string | undefined)[]} show
  * @property {(texts: string[], field: string) => Step} read
  */
@@ -27,9 +32,10 @@ export const kindOf = (kinds, step) => Object.keys(kinds).find((name) => name in
  * @param {string} title
  * @param {Record<string, Kind>} kinds
  * @param {Step[]} steps
+ * @param {{ ordered?: boolean }} options
  */
-export function stepEditor(field, title, kinds, steps) {
-  /** @type {Map<Element, (index: number) => Step | undefined>} */
+export function stepEditor(field, title, kinds, steps, { ordered } = {}) {
+  /** @type {Map<Element, (field: string) => Step | undefined>} */
   const readers = new Map();
   const list = h("ol");
 
@@ -42,7 +48,7 @@ export function stepEditor(field, title, kinds, steps) {
     const inputs = h("div");
     const before = () => (step && choice.value in step ? step : undefined);
 
-    /** @type {(HTMLInputElement | HTMLTextAreaElement)[]} */
+    /** @type {(HTMLInputElement | HTMLTextAreaElement | HTMLSelectElement)[]} */
     let fields = [];
     /** @type {string[]} */
     let initial = [];
@@ -50,20 +56,21 @@ export function stepEditor(field, title, kinds, steps) {
     function fill() {
       const [kind, given] = [kinds[choice.value], before()];
       const values = (given && kind?.show(given)) ?? [];
-      fields = (kind?.inputs ?? []).map(([label, example, multiline], place) => {
-        const attributes = { "aria-label": label, placeholder: example ?? label, required: place === 0 };
-        const control = multiline
-          ? textarea("", values[place] ?? "", { ...attributes, rows: 2 })
-          : input("", { ...attributes, value: values[place] });
-        return /** @type {HTMLInputElement | HTMLTextAreaElement} */ (control);
-      });
+      fields = (kind?.inputs ?? []).map((wanted, place) => control(wanted, values[place], place === 0));
       initial = fields.map(({ value }) => value);
       inputs.replaceChildren(...fields);
     }
 
     const remove = { type: "button", "aria-label": t("Remove"), onclick: () => row.remove() };
-    const row = h("li", {}, choice, inputs, h("button.button", remove, icon("close")));
-    readers.set(row, (index) => {
+    /** @param {{ currentTarget: HTMLElement }} event */
+    function moveUp({ currentTarget: button }) {
+      row.previousElementSibling?.before(row);
+      (row.previousElementSibling ? button : choice).focus();
+    }
+    const up =
+      ordered && h("button.button.up", { type: "button", "aria-label": t("Move up"), onclick: moveUp }, icon("up"));
+    const row = h("li", {}, choice, inputs, h("span", {}, h("button.button", remove, icon("close")), up));
+    readers.set(row, (field) => {
       const [kind, given] = [kinds[choice.value], before()];
       if (given && fields.every(({ value }, place) => value === initial[place])) return given;
       // A field changes line breaks, so one that was not touched gives back the text that it began with.
@@ -71,7 +78,7 @@ export function stepEditor(field, title, kinds, steps) {
         if (given && control.value === initial[place]) return kind?.show(given)[place] ?? "";
         return control instanceof HTMLTextAreaElement ? control.value : control.value.trim();
       });
-      return { ...given, ...kind?.read(texts, `${field}[${index}]`) };
+      return { ...given, ...kind?.read(texts, field) };
     });
     fill();
     list.append(row);
@@ -82,6 +89,27 @@ export function stepEditor(field, title, kinds, steps) {
   const more = h("button.button", { type: "button", onclick: () => add().focus() }, icon("plus"), t("Add"));
   return {
     element: h("fieldset.steps.wide", { "data-field": field }, h("legend", {}, title), list, more),
-    read: () => [...list.children].flatMap((row, index) => readers.get(row)?.(index) ?? []),
+    /** @param {string} parent What comes before the list's name in the API, such as `escalate[0].`. */
+    read: (parent = "") =>
+      [...list.children].flatMap((row, index) => readers.get(row)?.(`${parent}${field}[${index}]`) ?? []),
   };
+}
+
+/**
+ * @param {Input} wanted
+ * @param {string | undefined} value
+ * @param {boolean} required
+ */
+function control([label, example, form], value, required) {
+  const attributes = { "aria-label": label, required };
+  if (Array.isArray(form)) {
+    const isUnlisted = value && !form.some(([option]) => option === value);
+    return /** @type {HTMLSelectElement} */ (
+      select("", isUnlisted ? [[value, value], ...form] : form, value, attributes)
+    );
+  }
+  const typed = { ...attributes, placeholder: example ?? label };
+  return /** @type {HTMLInputElement | HTMLTextAreaElement} */ (
+    form ? textarea("", value ?? "", { ...typed, rows: 2 }) : input("", { ...typed, value })
+  );
 }

@@ -3,6 +3,8 @@
 export const incidents = {
   " and ": " 且 ",
   "Acknowledge all": "全部确认",
+  "All of the rule's devices": "该规则的全部设备",
+  "Many more devices are down": "故障设备大幅增加",
   "Any level": "任意级别",
   "Any time": "任意时间",
   "Attributes, product or gateway. Devices that fail together then make one incident.":

@@ -17,7 +17,6 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::features::alarms::{BackfillView, request_backfill};
-use crate::features::schedules::unknown_schedule;
 use crate::http::{Client, ClientError};
 use crate::model::{Key, Selector};
 use crate::terminal::selector::Matches;
@@ -27,7 +26,7 @@ use sections::Validation;
 
 const LIMIT_MIB: u64 = 16;
 
-/// Create or update schedules, products, alarm rules, scenes and OTA campaigns from a TOML file
+/// Create or update schedules, products, contacts, silences, alarm rules, scenes and OTA campaigns from a TOML file
 ///
 /// What the file does not name stays as it is. If anything in it is invalid, nothing changes.
 #[derive(clap::Args)]
@@ -112,7 +111,7 @@ impl Apply {
     async fn plan(&self, client: &Client) -> anyhow::Result<Vec<Step>> {
         let text = input::text(&self.file, encoding_rs::UTF_8, LIMIT_MIB)?.context("save the file as UTF-8")?;
         let items = manifest::read(&text)?;
-        let (mut steps, mut errors) = (Vec::new(), unknown_schedules(client, &items).await?);
+        let (mut steps, mut errors) = (Vec::new(), unknown_references(client, &items).await?);
         for item in output::progress("checked", Some(items.len() as u64)).wrap_iter(items.into_iter()) {
             match as_stored(client, &item).await? {
                 Err(cause) => errors.push(format!("{}: {cause}", item.label())),
@@ -169,14 +168,25 @@ impl Apply {
     }
 }
 
-/// An error for each product whose schedule is neither stored nor in the file.
-async fn unknown_schedules(client: &Client, items: &[Item]) -> anyhow::Result<Vec<String>> {
+/// An error for each schedule or contact that an item names, and that is neither stored nor in the file.
+async fn unknown_references(client: &Client, items: &[Item]) -> anyhow::Result<Vec<String>> {
     let mut errors = Vec::new();
-    for product in items.iter().filter(|item| item.section.name == "products") {
-        let Ok(name) = Key::deserialize(&product.body["schedule"]) else { continue };
-        let path = ["schedules", &name];
-        if items.iter().all(|item| item.path() != path) && client.get(&path).tagged::<Value>().await?.is_none() {
-            errors.push(format!("{}: {}", product.label(), unknown_schedule(&name)));
+    for item in items {
+        let list = |value: &'_ Value, field| value[field].as_array().cloned().unwrap_or_default();
+        let parts = Vec::from_iter(std::iter::once(item.body.clone()).chain(list(&item.body, "escalate")));
+        let schedules = parts.iter().map(|part| ("schedule", part["schedule"].clone()));
+        let contacts =
+            parts.iter().flat_map(|part| list(part, "notify")).map(|channel| ("contact", channel["contact"].clone()));
+        for (noun, name) in Vec::from_iter(schedules.chain(contacts)) {
+            let (Ok(name), section) = (Key::deserialize(&name), format!("{noun}s")) else { continue };
+            let path = [&section, name.as_str()];
+            if items.iter().all(|item| item.path() != path) && client.get(&path).tagged::<Value>().await?.is_none() {
+                errors.push(format!(
+                    "{}: {noun}: there is no {noun} {:?}; create it first",
+                    item.label(),
+                    name.as_str()
+                ));
+            }
         }
     }
     Ok(errors)

@@ -12,6 +12,8 @@ use crate::model::Product;
 const SECTIONS: &[Section] = &[
     Section { name: "schedules", validation: Validation::DryRun, selects_devices: false },
     Section { name: "products", validation: Validation::Local(normalize_product), selects_devices: false },
+    Section { name: "contacts", validation: Validation::DryRun, selects_devices: false },
+    Section { name: "silences", validation: Validation::DryRun, selects_devices: true },
     Section { name: "alarm-rules", validation: Validation::DryRun, selects_devices: true },
     Section { name: "scenes", validation: Validation::DryRun, selects_devices: true },
     Section { name: "ota-campaigns", validation: Validation::DryRun, selects_devices: true },

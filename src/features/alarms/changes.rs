@@ -1,7 +1,9 @@
 //! Reads the open alarms of some devices, lets them be changed in memory, and turns the changes into a unit of work.
 //! That unit of work commits only if nobody else has written those devices' alarms in the meantime.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
 
 use super::Alarms;
 use super::index::AlarmSummary;
@@ -36,8 +38,9 @@ pub(super) struct DeviceAlarms {
 impl<'a> AlarmChanges<'a> {
     /// Reads the open alarms of `devices`. [`Self::close`] adds the changes to `transaction` and returns it.
     pub async fn open(alarms: &'a Alarms, devices: Vec<Key>, transaction: UnitOfWork) -> StoreResult<Self> {
-        let (policy, (labels, scheduled)) = (alarms.policy().await?, Default::default());
-        let transitions = AlarmTransitions { alarms, policy, labels, scheduled, now: 0, transaction };
+        let (policy, (labels, scheduled, routes)) = (alarms.policy().await?, Default::default());
+        let silences = policy.active_silences(0);
+        let transitions = AlarmTransitions { alarms, policy, labels, scheduled, silences, routes, now: 0, transaction };
         let mut changes = Self { transitions, by_device: BTreeMap::new() };
         changes.read(devices).await?;
         Ok(changes)
@@ -49,7 +52,7 @@ impl<'a> AlarmChanges<'a> {
         devices.dedup();
         devices.retain(|device| !self.by_device.contains_key(device));
         let (now, texts) = self.transitions.alarms.alarm_store.open_alarms(&devices).await?;
-        self.transitions.now = now;
+        (self.transitions.now, self.transitions.silences) = (now, self.transitions.policy.active_silences(now));
         let AlarmTransitions { alarms, policy, labels, scheduled, .. } = &mut self.transitions;
         labels.read(&alarms.store, policy, &devices).await?;
         scheduled.read(&alarms.store, &policy.timetable, &devices).await?;
@@ -135,16 +138,17 @@ impl<'a> AlarmChanges<'a> {
             .values()
             .flat_map(|device_alarms| &device_alarms.alarms)
             .filter(|alarm| alarm.lifecycle.awaits_notification);
-        let names: BTreeSet<Key> = awaits_notification.map(|alarm| alarm.rule.clone()).collect();
-        if names.is_empty() {
+        let counts = awaits_notification.map(|alarm| alarm.rule.clone()).counts();
+        if counts.is_empty() {
             return Ok(());
         }
         let rules = &self.transitions.policy.rules;
-        let wait =
-            |name: &Key| rules.get(name).map(|rule| rule.group_wait).unwrap_or_default().max(SHORTEST_GROUP_WAIT);
-        let waits: Vec<_> = names.iter().map(|name| (name.clone(), wait(name))).collect();
+        let wait = |name: &Key| {
+            rules.get_or_deleted(name).map(|rule| rule.group_wait).unwrap_or_default().max(SHORTEST_GROUP_WAIT)
+        };
+        let groups: Vec<_> = counts.iter().map(|(name, &count)| (name, wait(name), count)).collect();
         let times: BTreeMap<_, _> =
-            names.iter().zip(self.transitions.alarms.alarm_store.next_notification_times(&waits).await?).collect();
+            counts.keys().zip(self.transitions.alarms.alarm_store.next_notification_times(&groups).await?).collect();
         for device_alarms in self.by_device.values_mut() {
             // Keeps one device's notifications in order: a resolution comes after its alarm, and a new alarm after the
             // resolution of the old one.

@@ -65,6 +65,10 @@ fn end_alarms(AlarmChanges { transitions, by_device }: &mut AlarmChanges, Job { 
             transitions.end(alarm, resolution);
         } else if alarm.lifecycle.ended.is_none() {
             (alarm.tags, alarm.gateway) = (labels.tags.clone(), event.record.gateway.clone());
+            // An edit may have taken the device out of the incident's group, so the timer decides again.
+            if alarm.hold().is_some() {
+                alarm.lifecycle.covered_by = None;
+            }
             transitions.review(alarm, &event.record.product);
         }
     }
@@ -92,7 +96,7 @@ fn begin_alarms(changes: &mut AlarmChanges, job @ Job { event, labels, rules }: 
                 alarm.lifecycle.grace_until = Some(event.at() + rule.pending_for.millis())
             }
             AlarmTrigger::NeverSeen => alarm.lifecycle.grace_until = Some(event.at()),
-            AlarmTrigger::Online | AlarmTrigger::Offline => {}
+            AlarmTrigger::Online | AlarmTrigger::Offline | AlarmTrigger::Blind => {}
         }
         changes.begin(alarm);
     }

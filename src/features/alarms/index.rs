@@ -9,6 +9,7 @@ use foldhash::HashMap;
 use super::record::Alarm;
 use super::store::AlarmStore;
 use crate::model::{Key, Millis};
+use crate::notify::severity;
 use crate::redis::StoreResult;
 
 #[derive(PartialEq)]
@@ -42,16 +43,6 @@ impl AlarmSummary {
             resolved_at: alarm.lifecycle.ended.map(|(at, _)| at),
             is_acknowledged: alarm.lifecycle.ack.is_some(),
         })
-    }
-}
-
-/// Ranks a level, which may be any word. One that is not known here ranks with `warning`.
-pub fn severity(level: &str) -> u8 {
-    match level.to_ascii_lowercase().as_str() {
-        "critical" | "emergency" | "fatal" | "disaster" | "page" => 3,
-        "error" | "major" | "high" => 2,
-        "info" | "notice" | "low" | "debug" => 0,
-        _ => 1,
     }
 }
 

@@ -29,3 +29,7 @@ pub const ALARM_GROUPS: RedisKey = key!("alarms:groups");
 pub const ALARM_HOLDS: RedisKey = key!("alarms:holds");
 /// A list with an entry for each of the latest commits: the ids of the alarms whose summaries it changed.
 pub const ALARM_CHANGES: RedisKey = key!("alarms:changes");
+/// A hash from each rule to the size and the length of its latest groups. See `lua/group.lua`.
+pub const ALARM_STORMS: RedisKey = key!("alarms:storms");
+/// A hash from the id of each message that a receiver keeps open to the JSON of its counts.
+pub const ALARM_MESSAGES: RedisKey = key!("alarms:messages");

@@ -8,8 +8,11 @@
 
 mod backfill;
 mod backfill_routes;
+mod blind;
 mod changes;
 mod command;
+mod contact;
+mod contact_routes;
 mod gateways;
 mod groups;
 mod holds;
@@ -21,9 +24,12 @@ mod labels;
 mod list_routes;
 mod message;
 mod operations;
+mod pages;
 mod postponement;
 mod query;
 mod record;
+mod references;
+mod route;
 mod routes;
 mod rule;
 mod schedules;
@@ -40,26 +46,30 @@ use std::sync::Arc;
 use tokio::sync::Mutex;
 
 pub use changes::AlarmChanges;
-pub use command::{AckArgs, AlarmsCommand, request_backfill};
+pub use command::{AckArgs, AlarmsCommand, ContactsCommand, request_backfill};
 pub use holds::{Hold, INCIDENT_PREFIX, SearchProgress};
-pub use index::severity;
 pub use message::{MAX_LISTED_DEVICES, named_devices};
+pub use pages::Page;
 pub use query::AlarmFilter;
 pub use record::{Ack, Alarm};
+pub use route::{Due, Paged, PagingProgress, Route, Told};
 pub use rule::{AlarmRule, Cause};
+pub use silence::ActiveSilences;
 pub use wire::{Acknowledgement, AlarmQuery, BackfillView};
 
 use crate::engine::dispatch::Hook;
 use crate::engine::fleet::Fleet;
-use crate::engine::ingest::TopicRouter;
 use crate::engine::store::Store;
 use crate::features::context::FeatureContext;
 use crate::features::schedules::{Schedules, Timetable};
+use crate::model::DurationMs;
 use crate::notify::{Outbox, Transport};
 use crate::redis::{StoreResult, Wakeup};
 use crate::rules::{RuleSet, Rules};
-use crate::runtime::Counter;
 use crate::runtime::settings::AlarmSettings;
+use crate::runtime::{Counter, ShutdownStage};
+use blind::BlindWatch;
+use contact::Contact;
 use hook::AlarmHook;
 use index::AlarmIndex;
 use silence::Silence;
@@ -70,6 +80,7 @@ use timer::AlarmTimer;
 #[derive(Clone)]
 pub struct Alarms {
     pub rules: Rules<AlarmRule>,
+    contacts: Rules<Contact>,
     pub search: Arc<SearchProgress>,
     silences: Rules<Silence>,
     index: Arc<Mutex<AlarmIndex>>,
@@ -79,29 +90,28 @@ pub struct Alarms {
     outbox: Outbox,
     transport: Transport,
     fleet: Fleet,
-    router: Arc<TopicRouter>,
     settings: AlarmSettings,
     raised: Counter,
     resolved: Counter,
 }
 
-/// The rules, silences and schedules in force.
+/// The rules, contacts, silences and schedules in force.
 #[derive(Clone)]
 pub struct Policy {
     pub rules: Arc<RuleSet<AlarmRule>>,
+    pub contacts: Arc<RuleSet<Contact>>,
     silences: Arc<RuleSet<Silence>>,
+    resend_interval: DurationMs,
     pub timetable: Timetable,
 }
 
 pub const HOOK: &str = AlarmHook::NAME;
-/// Wakes one other task when this daemon has written a rule or a silence.
-pub const POLICY_CHANGED: Wakeup = Wakeup("alarm policy");
 
 pub fn start(context: &mut FeatureContext, schedules: Schedules) -> Alarms {
-    schedules.wake_on_change(WAKEUP);
     let (store, router, metrics) = (context.store.clone(), context.router.clone(), context.metrics);
     let alarms = Alarms {
         rules: Rules::new(store.clone(), router.clone()),
+        contacts: Rules::new(store.clone(), router.clone()),
         silences: Rules::new(store.clone(), router.clone()),
         raised: metrics.counter("alarms_raised", "Alarms and notices that were raised"),
         resolved: metrics.counter("alarms_resolved", "Firing alarms that ended"),
@@ -114,25 +124,45 @@ pub fn start(context: &mut FeatureContext, schedules: Schedules) -> Alarms {
         index: Arc::default(),
         schedules,
         store,
-        router,
     };
+    [WAKEUP, blind::WAKEUP].into_iter().for_each(|task| alarms.wake_on_change(task));
+    let searcher = alarms.clone();
+    alarms.schedules.add_user_search(Box::new(move |schedule| {
+        let alarms = searcher.clone();
+        Box::pin(async move { alarms.user_of_schedule(&schedule).await })
+    }));
+    let watch = BlindWatch::new(alarms.clone(), context.monitor.clone(), context.leases.clone());
+    context.supervisor.spawn(ShutdownStage::Intake, "blind watch", |task| watch.run(task));
     context.add_hook(AlarmHook(alarms.clone()));
     context.add_timer("alarm timer", AlarmTimer::new(alarms.clone(), context.monitor.clone(), metrics));
-    for routes in [routes::routes(), list_routes::routes(), silence_routes::routes(), backfill_routes::routes()] {
+    for routes in [
+        routes::routes(),
+        list_routes::routes(),
+        contact_routes::routes(),
+        silence_routes::routes(),
+        backfill_routes::routes(),
+    ] {
         context.add_routes(routes, alarms.clone());
     }
     alarms
 }
 
 impl Alarms {
-    /// Wakes the timers, so that they apply changed rules or silences now instead of at their next poll.
-    fn policy_changed(&self) {
-        [WAKEUP, POLICY_CHANGED].into_iter().for_each(|task| self.store.redis().wakeup(task).notify_one());
+    /// Wakes this task whenever this daemon has written any part of the [`Policy`].
+    pub fn wake_on_change(&self, task: Wakeup) {
+        self.rules.wake_on_change(task);
+        self.contacts.wake_on_change(task);
+        self.silences.wake_on_change(task);
+        self.schedules.wake_on_change(task);
     }
 
     pub async fn policy(&self) -> StoreResult<Policy> {
-        let (rules, silences, timetable) =
-            tokio::try_join!(self.rules.current(), self.silences.current(), self.schedules.current())?;
-        Ok(Policy { rules, silences, timetable })
+        let (rules, contacts, silences, timetable) = tokio::try_join!(
+            self.rules.current(),
+            self.contacts.current(),
+            self.silences.current(),
+            self.schedules.current()
+        )?;
+        Ok(Policy { rules, contacts, silences, timetable, resend_interval: self.settings.resend_interval })
     }
 }

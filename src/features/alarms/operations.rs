@@ -8,9 +8,10 @@ use super::labels::DeviceLabels;
 use super::message::Message;
 use super::query::AlarmFilter;
 use super::record::Alarm;
-use super::rule::AlarmRule;
-use super::wire::{Acknowledgement, AlarmView, ChannelTestResult};
+use super::trigger::AlarmTrigger;
+use super::wire::{Acknowledgement, AlarmView, ChannelTestResult, ChannelTestResults};
 use crate::model::{self, Key};
+use crate::notify::{Channel, new_id};
 use crate::redis::{StoreError, StoreResult, UnitOfWork};
 use crate::rules::once::WORK_PER_SLICE;
 
@@ -24,17 +25,16 @@ impl Alarms {
         let covering: Vec<_> =
             alarms.iter().filter(|alarm| alarm.lifecycle.covers).map(|alarm| alarm.id.clone()).collect();
         let mut counts = self.alarm_store.covered_counts(&covering).await?.into_iter();
-        let (policy, now, mut labels) = (self.policy().await?, model::now(), DeviceLabels::default());
-        if !policy.silences.is_empty() {
+        let (policy, mut labels) = (self.policy().await?, DeviceLabels::default());
+        let silences = policy.active_silences(model::now());
+        if !silences.is_empty() {
             let firing = alarms.iter().filter(|alarm| alarm.is_firing()).map(|alarm| alarm.device.clone());
             labels.read(&self.store, &policy, &Vec::from_iter(firing)).await?;
         }
         let with_count = |mut alarm: Alarm| {
             // An alarm that was sent before the silence began does not record the silence, so it is looked up here.
             if alarm.is_firing() && alarm.lifecycle.silence.is_none() {
-                let labels = labels.of(&alarm);
-                let matching = policy.silences.iter().find(|(_, silence)| silence.applies_to(&alarm, &labels, now));
-                alarm.lifecycle.silence = matching.map(|(id, _)| id.clone());
+                alarm.lifecycle.silence = silences.holding(&alarm, &labels.of(&alarm)).map(|(id, _)| id);
             }
             let covered = if alarm.lifecycle.covers { counts.next().unwrap_or_default() } else { 0 };
             AlarmView::new(alarm, covered)
@@ -67,6 +67,8 @@ impl Alarms {
                 if let Some(alarm) = alarms.find(|it| it.id == *id && it.is_firing() && it.lifecycle.ack.is_none()) {
                     changes.transitions.record_activity(alarm, "acknowledged", &format!("alarm {id}{whom}"));
                     alarm.lifecycle.ack = Some(ack.made_at(changes.transitions.now));
+                    alarm.lifecycle.paging.is_ack_untold = true;
+                    changes.transitions.schedule_follow_up(alarm);
                     count += 1;
                 }
             }
@@ -79,16 +81,18 @@ impl Alarms {
 
     /// Sends a test message once on each channel. It bypasses the outbox, so that the result is the endpoint's own
     /// answer.
-    pub(super) async fn test_channels(&self, name: &Key, rule: &AlarmRule) -> Vec<ChannelTestResult> {
-        let mut attempts = Vec::new();
-        for channel in &rule.notify {
-            let message = Message::test(name, &rule.level, rule.trigger.trigger());
-            let request = channel.render(message.notification(), &self.router);
-            attempts.push(async move {
-                let error = self.transport.send(&message.id, &request).await.err().map(|failure| failure.to_string());
-                ChannelTestResult { target: request.target(), delivered: error.is_none(), error }
-            });
-        }
-        join_all(attempts).await
+    pub(super) async fn test_channels(
+        &self,
+        what: (&str, &Key),
+        level: &str,
+        trigger: Option<AlarmTrigger>,
+        channels: impl Iterator<Item = &Channel>,
+    ) -> ChannelTestResults {
+        let requests = channels.map(|channel| channel.render(Message::test(what, level, trigger), &self.transport));
+        let attempts = requests.map(|request| async move {
+            let error = request.send(&new_id(false), &self.transport).await.err().map(|failure| failure.to_string());
+            ChannelTestResult { target: request.target(), delivered: error.is_none(), error }
+        });
+        ChannelTestResults { results: join_all(Vec::from_iter(attempts)).await }
     }
 }

@@ -3,13 +3,12 @@
 //! An alarm is *pending* until `raised_at` is set, and then *firing* until `ended` is set. It is *open* until it has
 //! ended and the timer has nothing more to do for it, such as sending its resolution.
 
-use std::collections::BTreeMap;
-
 use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::holds::INCIDENT_PREFIX;
+use super::route::{PagingProgress, Told, is_default};
 use super::rule::AlarmRule;
 use super::store::IndexEntries;
 use super::trigger::AlarmTrigger;
@@ -48,9 +47,14 @@ pub struct AlarmLifecycle {
     pub ended: Option<(Millis, Resolution)>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ack: Option<Ack>,
-    /// When it was sent, and for each channel's id the id of the delivery.
+    /// When it was sent, and for each recipient's id the id of the delivery that first told it.
     #[serde(rename = "told", skip_serializing_if = "Option::is_none")]
-    pub notified: Option<(Millis, BTreeMap<String, String>)>,
+    pub notified: Option<(Millis, Told)>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub paging: PagingProgress,
+    /// For the trigger `blind`, why the daemon cannot hear.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cause: Option<String>,
     /// The silence that keeps it from being sent.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub silence: Option<Key>,
@@ -113,6 +117,7 @@ impl Resolution {
     pub fn explanation(self, trigger: AlarmTrigger) -> String {
         match self {
             Self::Recovered if trigger == AlarmTrigger::NeverSeen => "the device was heard".into(),
+            Self::Recovered if trigger == AlarmTrigger::Blind => "the fleet is heard again".into(),
             Self::Recovered | Self::Notice => format!("the device is no longer {}", trigger.name()),
             Self::Disabled => "the device was disabled".into(),
             Self::Deleted => "the device was deleted".into(),

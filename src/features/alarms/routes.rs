@@ -11,6 +11,7 @@ use super::Alarms;
 use super::rule::AlarmRule;
 use super::wire::ChannelTestResults;
 use crate::http::{ApiResult, Body, Page, Paging, Params, PathKey, Precondition, Problem};
+use crate::model;
 use crate::rules::routes::{self as rule_routes, NamedRule, TaggedRule, WriteOptions};
 
 pub fn routes() -> OpenApiRouter<Alarms> {
@@ -47,25 +48,36 @@ async fn put_alarm_rule(
     precondition: Precondition,
     Body(body): Body<Value>,
 ) -> TaggedRule<AlarmRule> {
-    rule_routes::put(&alarms.rules, name, options, precondition, body).await.inspect(|_| alarms.policy_changed())
+    let (rule, references) = (rule_routes::parse::<AlarmRule>(&name, body)?, alarms.references(options).await?);
+    for (number, channels) in rule.channel_lists().enumerate() {
+        references.check_channels(&AlarmRule::list_field(number), channels)?;
+    }
+    for (index, step) in rule.escalate.iter().enumerate() {
+        references.check_schedule(&format!("escalate[{index}]."), step.schedule.as_ref())?;
+    }
+    rule_routes::write(&alarms.rules, name, options, precondition, rule).await
 }
 
 /// Delete an alarm rule
 ///
-/// Its alarms resolve, and no more notifications are sent about them.
+/// Its alarms and incidents resolve, and those who were told of them are told that too.
 #[utoipa::path(delete, path = "/alarm-rules/{name}", tag = "alarms", params(("name" = String, Path), Precondition), responses((status = NO_CONTENT)))]
 async fn delete_alarm_rule(
     State(alarms): State<Alarms>,
     PathKey(name): PathKey,
     precondition: Precondition,
 ) -> Result<StatusCode, Problem> {
-    rule_routes::delete(&alarms.rules, name, precondition).await.inspect(|_| alarms.policy_changed())
+    rule_routes::delete(&alarms.rules, name, precondition).await
 }
 
-/// Send a test on each of a rule's channels
+/// Send a test on each of a rule's channels, those of its contacts and steps too
 #[utoipa::path(post, path = "/alarm-rules/{name}/test", tag = "alarms", params(("name" = String, Path)), responses((status = OK, body = ChannelTestResults)))]
 async fn test_alarm_rule(State(alarms): State<Alarms>, PathKey(name): PathKey) -> ApiResult<ChannelTestResults> {
-    let rules = alarms.rules.current().await?;
-    let rule = rules.get(&name).ok_or_else(|| Problem::not_found("alarm rule", &name))?;
-    Ok(Json(ChannelTestResults { results: alarms.test_channels(&name, rule).await }))
+    let policy = alarms.policy().await?;
+    let rule = policy.rules.get(&name).ok_or_else(|| Problem::not_found("alarm rule", &name))?;
+    let route = policy.route(&name, model::now());
+    let channels = Vec::from_iter(route.channels());
+    Ok(Json(
+        alarms.test_channels(("alarm rule", &name), &rule.level, rule.trigger.trigger(), channels.into_iter()).await,
+    ))
 }

@@ -9,11 +9,13 @@ use super::trigger::AlarmTrigger;
 use crate::engine::fleet::Grouping;
 use crate::engine::ingest::TopicRouter;
 use crate::model::{ATTRIBUTE_PREFIX, DurationMs, Key, Selector, flattened, is_unprintable};
-use crate::notify::{Channel, SecretField};
+use crate::notify::{Channel, SecretField, Wording};
 use crate::rules::{Rule, RuleKind};
 
 const MAX_CHANNELS: usize = 16;
 const MAX_GROUP_BY: usize = 8;
+const MAX_STEPS: usize = 8;
+const SHORTEST_REPEAT: DurationMs = DurationMs::seconds(1);
 const MAX_LEVEL: usize = 32;
 const LONGEST_FOR: DurationMs = DurationMs::seconds(400 * 86_400);
 const LONGEST_GROUP_WAIT: DurationMs = DurationMs::seconds(3600);
@@ -38,6 +40,23 @@ pub struct AlarmRule {
     pub group_by: Vec<String>,
     #[serde(default)]
     pub notify: Vec<Channel>,
+    /// Further steps, which are paged in turn until somebody acknowledges the alarm.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub escalate: Vec<EscalationStep>,
+    /// How often those who were paged are reminded, until somebody acknowledges the alarm.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub repeat: Option<DurationMs>,
+}
+
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct EscalationStep {
+    /// The time since the first notification.
+    pub after: DurationMs,
+    pub notify: Vec<Channel>,
+    /// The step is paged only while this schedule is open. At an opening, it is told what nobody has acknowledged.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub schedule: Option<Key>,
 }
 
 /// What raises a rule's alarms.
@@ -49,6 +68,8 @@ pub enum Cause {
     Unstable,
     /// A device has not been heard by the time that `for` has passed since its registration.
     NeverSeen,
+    /// The daemon has not heard the fleet for `for`.
+    Blind,
     /// Only the `alarm` action of a scene.
     Scene,
 }
@@ -60,6 +81,7 @@ impl Cause {
             Self::Offline => Some(AlarmTrigger::Offline),
             Self::Unstable => Some(AlarmTrigger::Unstable),
             Self::NeverSeen => Some(AlarmTrigger::NeverSeen),
+            Self::Blind => Some(AlarmTrigger::Blind),
             Self::Scene => None,
         }
     }
@@ -70,8 +92,41 @@ fn default_group_wait() -> DurationMs {
 }
 
 impl AlarmRule {
-    pub(super) fn channel(&self, id: &str) -> Option<&Channel> {
-        self.notify.iter().find(|channel| channel.id() == id)
+    /// `notify`, and then that of each step.
+    pub(super) fn channel_lists(&self) -> impl Iterator<Item = &Vec<Channel>> {
+        std::iter::once(&self.notify).chain(self.escalate.iter().map(|step| &step.notify))
+    }
+
+    fn channel_lists_mut(&mut self) -> impl Iterator<Item = &mut Vec<Channel>> {
+        std::iter::once(&mut self.notify).chain(self.escalate.iter_mut().map(|step| &mut step.notify))
+    }
+
+    /// The field of one of the [`AlarmRule::channel_lists`].
+    pub(super) fn list_field(number: usize) -> String {
+        number.checked_sub(1).map_or("notify".into(), |step| format!("escalate[{step}].notify"))
+    }
+
+    fn check_paging(&self) -> Result<(), String> {
+        if self.trigger == Cause::Online && (!self.escalate.is_empty() || self.repeat.is_some()) {
+            let field = if self.escalate.is_empty() { "repeat" } else { "escalate" };
+            return Err(format!("{field}: an online alarm is only a notice, which nobody has to acknowledge"));
+        } else if self.escalate.len() > MAX_STEPS {
+            return Err(format!("escalate: use at most {MAX_STEPS} steps"));
+        } else if self.repeat.is_some_and(|repeat| !(SHORTEST_REPEAT..=LONGEST_FOR).contains(&repeat)) {
+            return Err(format!("repeat: use {SHORTEST_REPEAT} to {LONGEST_FOR}"));
+        }
+        for (index, step) in self.escalate.iter().enumerate() {
+            if step.after > LONGEST_FOR {
+                return Err(format!("escalate[{index}].after: use at most {LONGEST_FOR}"));
+            } else if self.escalate[..index].last().is_some_and(|before| before.after > step.after) {
+                return Err(format!(
+                    "escalate[{index}].after: it counts from the first notification, so it cannot be less than the step before"
+                ));
+            } else if step.notify.is_empty() {
+                return Err(format!("escalate[{index}].notify: a step needs a channel or a contact"));
+            }
+        }
+        Ok(())
     }
 
     fn check_group_by(&self) -> Result<(), String> {
@@ -96,8 +151,29 @@ pub(super) fn check_selector(selector: &Selector) -> Result<(), String> {
     }
 }
 
+/// Validates the list of channels in `field`.
+pub(super) fn check_channels(
+    field: &str,
+    channels: &[Channel],
+    level: &str,
+    router: &TopicRouter,
+) -> Result<(), String> {
+    if channels.len() > MAX_CHANNELS {
+        return Err(format!("{field}: use at most {MAX_CHANNELS} channels"));
+    }
+    let sample = Message::test(("rule", &Key::trusted("rule")), level, None).values(&Wording::english());
+    for (index, channel) in channels.iter().enumerate() {
+        channel.check(&sample, router).map_err(|why| format!("{field}[{index}].{why}"))?;
+        if let Some(first) = channels[..index].iter().position(|other| other.address_id() == channel.address_id()) {
+            return Err(format!("{field}[{index}]: it has the same address as {field}[{first}]"));
+        }
+    }
+    Ok(())
+}
+
 impl Rule for AlarmRule {
     const KIND: RuleKind = RuleKind { noun: "alarm rule", limit: 1000 };
+    const KEEPS_DELETED: bool = true;
 
     fn check(&self, router: &TopicRouter) -> Result<(), String> {
         check_selector(&self.selector)?;
@@ -109,22 +185,34 @@ impl Rule for AlarmRule {
             return Err(format!("for: use at most {LONGEST_FOR}"));
         } else if self.group_wait > LONGEST_GROUP_WAIT {
             return Err(format!("groupWait: use at most {LONGEST_GROUP_WAIT}"));
-        } else if self.notify.len() > MAX_CHANNELS {
-            return Err(format!("notify: use at most {MAX_CHANNELS} channels"));
+        } else if self.trigger == Cause::Blind && !self.selector.is_empty() {
+            return Err("trigger: blind is about the daemon, so the rule selects no devices".into());
         }
         self.check_group_by().map_err(|why| format!("groupBy: {why}"))?;
-        let sample = Message::test(&Key::trusted("rule"), &self.level, None).values();
-        for (index, channel) in self.notify.iter().enumerate() {
-            channel.check(&sample, router).map_err(|why| format!("notify[{index}].{why}"))?;
-            if let Some(first) = self.notify[..index].iter().position(|other| other.id() == channel.id()) {
-                return Err(format!("notify[{index}]: it has the same address as notify[{first}]"));
-            }
-        }
-        Ok(())
+        self.check_paging()?;
+        let mut lists = self.channel_lists().enumerate();
+        lists
+            .try_for_each(|(number, channels)| check_channels(&Self::list_field(number), channels, &self.level, router))
+    }
+
+    fn inherit(&mut self, old: Option<&Self>) {
+        Channel::inherit_ids(
+            self.channel_lists_mut().collect(),
+            old.into_iter().flat_map(Self::channel_lists).collect(),
+        );
+    }
+
+    fn hide_internals(&mut self) {
+        self.channel_lists_mut().flatten().for_each(Channel::hide_id);
     }
 
     fn secrets(&mut self) -> Vec<SecretField<'_>> {
-        let channels = self.notify.iter_mut().enumerate();
-        channels.flat_map(|(index, channel)| channel.secrets(&format!("notify[{index}]"))).collect()
+        let mut secrets = Vec::new();
+        for (number, channels) in self.channel_lists_mut().enumerate() {
+            for (index, channel) in channels.iter_mut().enumerate() {
+                secrets.extend(channel.secrets(&format!("{}[{index}]", Self::list_field(number))));
+            }
+        }
+        secrets
     }
 }

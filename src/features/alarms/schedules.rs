@@ -48,7 +48,7 @@ impl AlarmTransitions<'_> {
         let assigned = self.policy.timetable.of(&presence.record.product, details)?;
         let (since, pending_for, timeout) = (alarm.since, rule.pending_for.millis(), presence.timeout.millis());
         let fault = match alarm.trigger {
-            AlarmTrigger::Online => return None,
+            AlarmTrigger::Online | AlarmTrigger::Blind => return None,
             AlarmTrigger::Offline => Fault { since, last_good: presence.last_seen, allowance: timeout, pending_for },
             // Switching on is a transition too, and those before it count for a whole flap window.
             AlarmTrigger::Unstable => {

@@ -1,22 +1,26 @@
 //! Silences: while one lasts, the alarms that it selects fire but are not sent.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::query::AlarmFilter;
 use super::record::Alarm;
-use super::rule::{AlarmRule, check_selector};
+use super::rule::check_selector;
 use super::wire::SilenceRequest;
 use super::{Alarms, Policy};
 use crate::engine::ingest::TopicRouter;
+use crate::features::schedules::Timetable;
 use crate::model::{self, Candidate, DurationMs, Key, Labels, Millis, Selector, flattened};
 use crate::notify::digest;
 use crate::redis::StoreResult;
-use crate::rules::{Rule, RuleError, RuleKind};
+use crate::rules::{Rule, RuleError, RuleKind, RuleSet};
 
 const MAX_DURATION: DurationMs = DurationMs::seconds(400 * 86_400);
+/// How far ahead the end of a recurring silence's window is looked for.
+const LONGEST_WINDOW: Millis = 86_400_000;
 const MAX_COMMENT: usize = 1000;
 
 /// A silence applies to the alarms that match all of the filters that it has.
@@ -31,6 +35,9 @@ pub struct Silence {
     pub(super) rule: Option<Key>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) level: Option<String>,
+    /// It holds only while this schedule is open, as in a weekly maintenance window. It then needs no end.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) schedule: Option<Key>,
     /// Now, unless given.
     #[serde(default = "model::now")]
     #[schema(value_type = i64)]
@@ -46,7 +53,7 @@ pub struct Silence {
 
 impl Silence {
     pub(super) fn end(&self) -> Millis {
-        self.ends_at.unwrap_or_default()
+        self.ends_at.unwrap_or(if self.schedule.is_some() { Millis::MAX } else { 0 })
     }
 
     /// The silence for the parts of a filter that a silence can test.
@@ -59,6 +66,7 @@ impl Silence {
             device_keys: query.device.iter().cloned().collect(),
             rule: query.rule.clone(),
             level: query.level.clone(),
+            schedule: None,
             starts_at: model::now(),
             ends_at: None,
             duration: Some(duration),
@@ -66,12 +74,14 @@ impl Silence {
         }
     }
 
-    fn is_in_force(&self, now: Millis) -> bool {
-        (self.starts_at..self.end()).contains(&now)
-    }
-
-    pub(super) fn applies_to(&self, alarm: &Alarm, labels: &Labels, now: Millis) -> bool {
-        self.is_in_force(now) && self.is_for(&alarm.rule, &alarm.level) && self.selects(alarm.device(labels))
+    /// If it is in force, until when it is at least.
+    fn in_force_until(&self, timetable: &Timetable, now: Millis) -> Option<Millis> {
+        if !(self.starts_at..self.end()).contains(&now) {
+            return None;
+        }
+        let Some(name) = &self.schedule else { return Some(self.end()) };
+        let limit = self.end().min(now + LONGEST_WINDOW);
+        Some(timetable.get(name)?.first_closed(now..limit).unwrap_or(limit)).filter(|&until| until > now)
     }
 
     fn is_for(&self, rule: &Key, level: &str) -> bool {
@@ -84,13 +94,33 @@ impl Silence {
     }
 }
 
+/// The silences that are in force at one moment, each with the time until which it is.
+pub struct ActiveSilences {
+    all: Arc<RuleSet<Silence>>,
+    active: Vec<(Key, Millis)>,
+}
+
 impl Policy {
-    /// A test of whether a silence would hold back a device's alarm under a rule. `None` if no silence can.
-    pub fn silence_test(&self, name: &Key, rule: &AlarmRule, now: Millis) -> Option<impl Fn(Candidate) -> bool> {
-        let silences = self.silences.iter().map(|(_, silence)| silence);
-        let silences = Vec::from_iter(silences.filter(|it| it.is_in_force(now) && it.is_for(name, &rule.level)));
-        (!silences.is_empty())
-            .then_some(move |device: Candidate| silences.iter().any(|silence| silence.selects(device)))
+    pub fn active_silences(&self, now: Millis) -> ActiveSilences {
+        let until = |(id, silence): (&Key, &Silence)| Some((id.clone(), silence.in_force_until(&self.timetable, now)?));
+        ActiveSilences { all: self.silences.clone(), active: self.silences.iter().filter_map(until).collect() }
+    }
+}
+
+impl ActiveSilences {
+    pub fn is_empty(&self) -> bool {
+        self.active.is_empty()
+    }
+
+    /// Of the silences that hold back a device's alarms under a rule, the one that lasts longest.
+    pub fn for_device(&self, rule: &Key, level: &str, device: Candidate) -> Option<(Key, Millis)> {
+        let holds =
+            |(id, _): &&(Key, Millis)| self.all.get(id).is_some_and(|it| it.is_for(rule, level) && it.selects(device));
+        self.active.iter().filter(holds).max_by_key(|(_, until)| *until).cloned()
+    }
+
+    pub(super) fn holding(&self, alarm: &Alarm, labels: &Labels) -> Option<(Key, Millis)> {
+        self.for_device(&alarm.rule, &alarm.level, alarm.device(labels))
     }
 }
 
@@ -99,9 +129,11 @@ impl Rule for Silence {
 
     fn check(&self, _: &TopicRouter) -> Result<(), String> {
         let now = model::now();
-        if self.end() <= now.max(self.starts_at) {
+        if self.duration.is_some() || (self.ends_at.is_none() && self.schedule.is_none()) {
+            Err("endsAt: a silence with a name needs endsAt or a schedule, and takes no duration".into())
+        } else if self.end() <= now.max(self.starts_at) {
             Err("endsAt: it must be in the future and after startsAt; times are Unix milliseconds".into())
-        } else if self.end() > now + MAX_DURATION.millis() {
+        } else if self.schedule.is_none() && self.end() > now + MAX_DURATION.millis() {
             Err(format!("endsAt: a silence must end within {MAX_DURATION}"))
         } else if self.comment.as_ref().is_some_and(|comment| comment.chars().count() > MAX_COMMENT) {
             Err(format!("comment: use at most {MAX_COMMENT} characters"))
@@ -121,6 +153,7 @@ impl Alarms {
     ) -> Result<(Key, Silence), RuleError> {
         silence.ends_at = match (silence.ends_at, silence.duration.take()) {
             (Some(end), None) => Some(end),
+            (None, None) if silence.schedule.is_some() => None,
             (None, Some(duration)) => Some(silence.starts_at.saturating_add(duration.millis())),
             _ => return Err(RuleError::Invalid("endsAt: give either endsAt or duration".into())),
         };
@@ -131,7 +164,6 @@ impl Alarms {
         }
         let id = Key::trusted(&idempotency_key.map_or_else(|| format!("{:012x}", rand::random::<u64>() >> 16), digest));
         let silence = self.silences.put(&id, silence).await?;
-        self.policy_changed();
         Ok((id, silence))
     }
 

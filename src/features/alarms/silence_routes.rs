@@ -3,17 +3,22 @@
 use axum::Json;
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode};
+use serde_json::Value;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::Alarms;
 use super::silence::Silence;
 use super::wire::SilenceView;
-use crate::http::{ApiResult, Body, Page, Paging, Params, PathKey, Precondition, Problem};
-use crate::rules::routes as rule_routes;
+use crate::http::{ApiResult, Body, Page, Paging, Params, PathKey, Precondition, Problem, Tagged};
+use crate::rules::routes::{self as rule_routes, NamedRule, WriteOptions};
 
 pub fn routes() -> OpenApiRouter<Alarms> {
-    OpenApiRouter::new().routes(routes!(list_silences, add_silence)).routes(routes!(get_silence, end_silence))
+    OpenApiRouter::new().routes(routes!(list_silences, add_silence)).routes(routes!(
+        get_silence,
+        put_silence,
+        end_silence
+    ))
 }
 
 /// List the silences that have not ended, sorted by their end
@@ -33,6 +38,7 @@ async fn add_silence(
     headers: HeaderMap,
     Body(silence): Body<Silence>,
 ) -> Result<(StatusCode, Json<SilenceView>), Problem> {
+    alarms.references(WriteOptions::default()).await?.check_schedule("", silence.schedule.as_ref())?;
     let key = headers.get("idempotency-key").map(|key| String::from_utf8_lossy(key.as_bytes()));
     let (id, silence) = alarms.add_silence(silence, key.as_deref().filter(|key| !key.is_empty())).await?;
     Ok((StatusCode::CREATED, Json(SilenceView { id, silence })))
@@ -45,8 +51,32 @@ async fn get_silence(State(alarms): State<Alarms>, PathKey(id): PathKey) -> ApiR
     found.map(|(id, silence)| Json(SilenceView { id, silence })).ok_or_else(|| Problem::not_found("silence", &id))
 }
 
+/// Create or replace a silence under a name of your own
+///
+/// This suits one that recurs by a schedule, which `apply` can then keep in step with a file.
+#[utoipa::path(put, path = "/silences/{id}", tag = "alarms", params(("id" = String, Path), WriteOptions, Precondition), request_body = Silence, responses((status = OK, body = SilenceView)))]
+async fn put_silence(
+    State(alarms): State<Alarms>,
+    PathKey(id): PathKey,
+    Params(options): Params<WriteOptions>,
+    precondition: Precondition,
+    Body(mut body): Body<Value>,
+) -> ApiResult<SilenceView> {
+    if let Some(fields) = body.as_object_mut() {
+        fields.remove("id");
+        if let Some(old) = alarms.silences.current().await?.get(&id) {
+            fields.entry("startsAt").or_insert(old.starts_at.into());
+        }
+    }
+    let silence = rule_routes::parse::<Silence>(&id, body)?;
+    alarms.references(options).await?.check_schedule("", silence.schedule.as_ref())?;
+    let Tagged(_, NamedRule { name: id, rule: silence }) =
+        rule_routes::write(&alarms.silences, id, options, precondition, silence).await?;
+    Ok(Json(SilenceView { id, silence }))
+}
+
 /// End a silence now
 #[utoipa::path(delete, path = "/silences/{id}", tag = "alarms", params(("id" = String, Path)), responses((status = NO_CONTENT)))]
 async fn end_silence(State(alarms): State<Alarms>, PathKey(id): PathKey) -> Result<StatusCode, Problem> {
-    rule_routes::delete(&alarms.silences, id, Precondition::default()).await.inspect(|_| alarms.policy_changed())
+    rule_routes::delete(&alarms.silences, id, Precondition::default()).await
 }

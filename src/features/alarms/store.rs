@@ -161,11 +161,13 @@ impl AlarmStore {
         Ok(devices)
     }
 
-    /// When each rule sends its next notification. For a rule with none scheduled, this schedules one after the given
-    /// wait.
-    pub async fn next_notification_times(&self, rules: &[(Key, DurationMs)]) -> StoreResult<Vec<Millis>> {
-        let arguments = rules.iter().flat_map(|(rule, wait)| [rule.as_str().into(), wait.millis().into()]).collect();
-        self.redis.eval(Priority::High, &GROUP, vec![keys::ALARM_GROUPS], arguments).await
+    /// When each rule sends its next notification, which has as many more alarms as are given. For a rule with none
+    /// scheduled, this schedules one after the given wait, or a longer one during a storm.
+    pub async fn next_notification_times(&self, rules: &[(&Key, DurationMs, usize)]) -> StoreResult<Vec<Millis>> {
+        let arguments = rules
+            .iter()
+            .flat_map(|(rule, wait, count)| [rule.as_str().into(), wait.millis().into(), (*count as i64).into()]);
+        self.redis.eval(Priority::High, &GROUP, vec![keys::ALARM_GROUPS, keys::ALARM_STORMS], arguments.collect()).await
     }
 
     pub async fn due_alarms(&self, limit: usize) -> StoreResult<DueAlarms> {

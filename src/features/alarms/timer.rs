@@ -90,12 +90,13 @@ impl AlarmTimer {
             positions.extend(due_now.map(|(index, _)| (device.clone(), index)));
         }
         let mut batch =
-            DueBatch::read(changes, &positions, NotificationGroups::decode(&due.groups)?, &self.monitor).await?;
+            DueBatch::read(changes, &positions, NotificationGroups::decode(&due.groups, due.cutoff)?, &self.monitor)
+                .await?;
         for (device, index) in &positions {
             batch.advance(device, *index);
         }
         let DueBatch { mut changes, groups, .. } = batch;
-        let unfinished = groups.post(&mut changes.transitions, due.alarms.len() < WORK_PER_SLICE);
+        let unfinished = groups.post(&mut changes.transitions, due.alarms.len() < WORK_PER_SLICE).await?;
         changes.transitions.transaction.save_pass(due, &unfinished);
         changes.close().await
     }
@@ -103,8 +104,9 @@ impl AlarmTimer {
     /// If the rules, silences or schedules have changed since the revisions `applied`, applies them to the next batch of
     /// open alarms. Returns false if there was nothing to do.
     async fn review(&mut self, policy: &Policy, applied: &str) -> StoreResult<bool> {
-        let (Policy { rules, silences, timetable }, store) = (policy, &self.alarms.alarm_store);
-        let revisions = format!("{} {} {}", rules.revision, silences.revision, timetable.revision());
+        let (Policy { rules, contacts, silences, timetable, .. }, store) = (policy, &self.alarms.alarm_store);
+        let revisions =
+            format!("{} {} {} {}", rules.revision, contacts.revision, silences.revision, timetable.revision());
         // A review in progress is finished first. If each change restarted it, it might never reach the last devices.
         let (revisions, mut devices) = match self.review.take() {
             Some(under_way) => under_way,
@@ -145,10 +147,7 @@ impl<'a> DueBatch<'a> {
             let alarm = &changes.by_device[device].alarms[*index];
             match &alarm.lifecycle.notified {
                 None => gateways.extend(alarm.gateway.clone()),
-                Some((_, deliveries)) if alarm.lifecycle.ended.is_some() => {
-                    delivery_ids.extend(deliveries.values().cloned())
-                }
-                Some(_) => {}
+                Some((_, deliveries)) => delivery_ids.extend(deliveries.values().cloned()),
             }
             let may_be_held = has_incidents && alarm.lifecycle.notified.is_none();
             pending.extend((alarm.is_pending() || may_be_held).then(|| device.clone()));
@@ -187,6 +186,9 @@ impl<'a> DueBatch<'a> {
         let (alarm, rules, now) = (&mut alarms[index], transitions.policy.rules.clone(), transitions.now);
         transitions.review(alarm, &alarm.product.clone());
         let is_still_due = alarm.lifecycle.due.is_some_and(|at| at <= now) && !alarm.lifecycle.awaits_notification;
+        if is_still_due && alarm.lifecycle.notified.is_some() {
+            return self.groups.add_due_alarm(transitions, alarm);
+        }
         let Some(rule) = rules.get(&alarm.rule).filter(|_| is_still_due) else { return };
 
         // An incident has given its last devices time to return before it lifts its hold, so they get no more grace.
@@ -201,8 +203,7 @@ impl<'a> DueBatch<'a> {
                 return alarm.lifecycle.due = Some(later);
             }
         }
-        if alarm.lifecycle.notified.is_none()
-            && alarm.lifecycle.ended.is_none()
+        if alarm.lifecycle.ended.is_none()
             && let Some(Some(presence)) = self.presences.get(device)
         {
             let of_gateway = if let Cover::Hold(id) = &cover { Some(id.as_str()) } else { None };
@@ -217,13 +218,12 @@ impl<'a> DueBatch<'a> {
             }
         }
         match cover {
-            _ if alarm.lifecycle.notified.is_some() => self.groups.add_due_alarm(transitions, alarm, rule),
             // The gateway's hold has been lifted, and its alarm is about to be raised.
             Cover::Undecided | Cover::Hold(_) => alarm.lifecycle.due = Some(now + COVER_RECHECK_DELAY),
             Cover::By(gateway, covering) => self.cover(device, index, &gateway, covering),
             Cover::None if alarm.is_pending() => transitions.raise(alarms, index),
             Cover::None if transitions.apply_silences(alarm) => {}
-            Cover::None => self.groups.add_due_alarm(transitions, alarm, rule),
+            Cover::None => self.groups.add_due_alarm(transitions, alarm),
         }
     }
 

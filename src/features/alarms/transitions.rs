@@ -1,13 +1,19 @@
 //! The transitions of an alarm: raising, ending and silencing it. Each changes the alarm in memory and adds an entry to
 //! its device's activity. `AlarmChanges` writes the result.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
 use super::holds::Hold;
 use super::labels::DeviceLabels;
 use super::record::{Alarm, Resolution};
+use super::route::{Paged, Route};
 use super::schedules::ScheduledDevices;
+use super::silence::ActiveSilences;
 use super::trigger::AlarmTrigger;
 use super::{Alarms, Policy};
 use crate::model::{Activity, Key, Millis};
+use crate::notify::News;
 use crate::redis::UnitOfWork;
 
 /// What every transition needs, and the unit of work that collects its activity entries and counts.
@@ -16,6 +22,9 @@ pub struct AlarmTransitions<'a> {
     pub(super) policy: Policy,
     pub(super) labels: DeviceLabels,
     pub(super) scheduled: ScheduledDevices,
+    pub(super) silences: ActiveSilences,
+    /// Those that have been worked out so far, by rule.
+    pub(super) routes: BTreeMap<Key, Arc<Route>>,
     pub(super) now: Millis,
     pub(super) transaction: UnitOfWork,
 }
@@ -77,9 +86,17 @@ impl AlarmTransitions<'_> {
         let rules = self.policy.rules.clone();
         let Some(rule) = rules.get(&alarm.rule) else {
             self.end(alarm, Resolution::Withdrawn);
-            (alarm.lifecycle.due, alarm.lifecycle.awaits_notification) = (None, false);
+            if alarm.lifecycle.notified.is_none() {
+                (alarm.lifecycle.due, alarm.lifecycle.awaits_notification) = (None, false);
+            }
             return;
         };
+        if alarm.lifecycle.ended.is_none() && alarm.level != rule.level {
+            let old = std::mem::replace(&mut alarm.level, rule.level.clone());
+            if alarm.lifecycle.notified.is_some() {
+                alarm.lifecycle.paging.first_level.get_or_insert(old);
+            }
+        }
         if !alarm.is_selected_by(rule, product, &self.labels.of(alarm)) {
             self.end(alarm, Resolution::Withdrawn);
         } else if alarm.is_pending() && alarm.lifecycle.covered_by.is_none() {
@@ -87,15 +104,41 @@ impl AlarmTransitions<'_> {
             alarm.lifecycle.due = Some(alarm.earliest_raise(rule));
         } else if alarm.is_firing() && alarm.lifecycle.silence.is_some() && !self.apply_silences(alarm) {
             alarm.lifecycle.awaits_notification = true;
+        } else {
+            self.schedule_follow_up(alarm);
         }
+    }
+
+    pub fn route(&mut self, rule: &Key) -> Arc<Route> {
+        self.routes.entry(rule.clone()).or_insert_with(|| Arc::new(self.policy.route(rule, self.now))).clone()
+    }
+
+    /// `None` until the alarm has had its first notification.
+    pub fn paged<'a>(&self, alarm: &'a Alarm) -> Option<Paged<'a>> {
+        let (first_at, told) = alarm.lifecycle.notified.as_ref()?;
+        let silenced_until = self.silence_holding(alarm).map(|(_, until)| until);
+        Some(Paged { first_at: *first_at, told, is_acknowledged: alarm.lifecycle.ack.is_some(), silenced_until })
+    }
+
+    /// Makes a firing alarm that has been sent due when it next has to be escalated, repeated or the like.
+    pub fn schedule_follow_up(&mut self, alarm: &mut Alarm) {
+        let Some(paged) = self.paged(alarm).filter(|_| alarm.is_firing()) else { return };
+        match self.route(&alarm.rule).next_due(paged, &alarm.lifecycle.paging) {
+            // It waits for its rule's next notification, so that many such alarms share one.
+            Some(at) if at <= self.now => {
+                alarm.lifecycle.awaits_notification = alarm.lifecycle.due.is_none_or(|due| due > self.now)
+            }
+            later => alarm.lifecycle.due = later,
+        }
+    }
+
+    fn silence_holding(&self, alarm: &Alarm) -> Option<(Key, Millis)> {
+        if self.silences.is_empty() { None } else { self.silences.holding(alarm, &self.labels.of(alarm)) }
     }
 
     /// Holds back an unsent alarm while a silence selects it. Returns whether one does.
     pub fn apply_silences(&mut self, alarm: &mut Alarm) -> bool {
-        let labels = self.labels.of(alarm);
-        let matching = self.policy.silences.iter().filter(|(_, silence)| silence.applies_to(alarm, &labels, self.now));
-        let Some((id, end)) = matching.map(|(id, silence)| (id.clone(), silence.end())).max_by_key(|(_, end)| *end)
-        else {
+        let Some((id, end)) = self.silence_holding(alarm) else {
             alarm.lifecycle.silence = None;
             return false;
         };
@@ -111,7 +154,13 @@ impl AlarmTransitions<'_> {
         self.record_activity_with(alarm, outcome, detail, Vec::new());
     }
 
-    pub fn record_activity_with(&mut self, alarm: &Alarm, outcome: &str, detail: &str, deliveries: Vec<String>) {
+    pub fn record_sent(&mut self, alarm: &Alarm, news: News, deliveries: Vec<String>) {
+        if news != News::Repeated && !deliveries.is_empty() {
+            self.record_activity_with(alarm, "sent", &format!("alarm.{}", news.name()), deliveries);
+        }
+    }
+
+    fn record_activity_with(&mut self, alarm: &Alarm, outcome: &str, detail: &str, deliveries: Vec<String>) {
         let activity = Activity::new(self.now, "alarm", outcome, format!("{}: {detail}", alarm.rule));
         self.transaction.add_activity(&alarm.device, Activity { deliveries, ..activity });
     }

@@ -15,6 +15,8 @@ pub enum AlarmTrigger {
     Unstable,
     /// It was registered, and has never been heard.
     NeverSeen,
+    /// The daemon cannot hear the fleet. The alarm's device is a made-up one.
+    Blind,
 }
 
 impl From<Trigger> for AlarmTrigger {
@@ -31,6 +33,7 @@ impl AlarmTrigger {
     pub fn name(self) -> &'static str {
         match self {
             Self::NeverSeen => "neverSeen",
+            Self::Blind => "blind",
             _ => self.change().name(),
         }
     }
@@ -47,7 +50,7 @@ impl AlarmTrigger {
     pub fn change(self) -> Trigger {
         match self {
             Self::Online => Trigger::Online,
-            Self::Offline | Self::NeverSeen => Trigger::Offline,
+            Self::Offline | Self::NeverSeen | Self::Blind => Trigger::Offline,
             Self::Unstable => Trigger::Unstable,
         }
     }

@@ -50,6 +50,8 @@ pub struct AlarmView {
     pub covered: u64,
     /// The scene that raised it.
     pub scene: Option<Key>,
+    /// For the trigger `blind`, why the daemon cannot hear.
+    pub cause: Option<String>,
 }
 
 /// The result of a test on one channel.
@@ -177,7 +179,7 @@ impl AlarmState {
 impl AlarmView {
     /// `None` for an alarm that was never raised, which users do not see.
     pub fn new(alarm: Alarm, covered: u64) -> Option<Self> {
-        let AlarmLifecycle { raised_at, ended, ack, notified, silence, .. } = alarm.lifecycle;
+        let AlarmLifecycle { raised_at, ended, ack, notified, silence, cause, .. } = alarm.lifecycle;
         Some(Self {
             id: alarm.id,
             rule: alarm.rule,
@@ -199,6 +201,7 @@ impl AlarmView {
             silenced_by: silence,
             scene: alarm.scene,
             covered,
+            cause,
         })
     }
 }

@@ -61,7 +61,7 @@ impl Deliveries {
         match self {
             Self::List(list) => {
                 let page = client.list(&["deliveries"], &list, list.extent.limit()).await?;
-                let header = ["ID", "STATE", "TYPE", "FROM", "TO", "MADE", "ERROR"];
+                let header = ["ID", "STATE", "TYPE", "FROM", "TO", "MADE", "ABOUT", "ERROR"];
                 output::list(json, "deliveries", page, header, |delivery: DeliveryView| {
                     let (from, made) = (describe(&delivery.source), humanize::time(delivery.created_at));
                     [
@@ -71,6 +71,7 @@ impl Deliveries {
                         from,
                         delivery.target,
                         made,
+                        delivery.summary,
                         delivery.error.unwrap_or_default(),
                     ]
                 })
@@ -123,6 +124,7 @@ fn show(delivery: DeliveryView) -> anyhow::Result<()> {
         ("To", Some(delivery.target)),
         ("Made", Some(humanize::time_and_relative(delivery.created_at))),
         ("Error", delivery.error),
+        ("Next", Some(if delivery.retrying { "it is still being tried" } else { "it waits for a replay" }.into())),
         ("Body", Some(delivery.body)),
     ])
 }

@@ -1,7 +1,8 @@
 //! The API and the command for the outbox: they list the deliveries that are waiting or parked, and replay or discard
-//! them.
+//! them. It also moves them to a channel's new address.
 
 mod command;
+mod following;
 mod routes;
 
 pub use command::Deliveries;
@@ -9,8 +10,13 @@ pub use command::Deliveries;
 use crate::features::alarms::Alarms;
 use crate::features::context::FeatureContext;
 use crate::features::scenes::Scenes;
-use routes::DeliveriesState;
+use following::{ChannelFollower, DeliveriesState};
 
 pub fn start(context: &mut FeatureContext, alarms: Alarms, scenes: Scenes) {
-    context.add_routes(routes::routes(), DeliveriesState { outbox: context.outbox.clone(), alarms, scenes });
+    alarms.wake_on_change(following::WAKEUP);
+    scenes.rules.wake_on_change(following::WAKEUP);
+    let state =
+        DeliveriesState { outbox: context.outbox.clone(), transport: context.transport.clone(), alarms, scenes };
+    context.add_timer("channel follower", ChannelFollower { state: state.clone(), checked: None });
+    context.add_routes(routes::routes(), state);
 }

@@ -8,17 +8,9 @@ use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use crate::features::alarms::Alarms;
-use crate::features::scenes::{Scene, Scenes};
+use super::following::{CurrentChannels, DeliveriesState};
 use crate::http::{ApiResult, Page, Paging, Params, PathKey, Problem};
-use crate::notify::{Channel, DeliveryState, DeliveryView, Outbox, Source};
-
-#[derive(Clone)]
-pub struct DeliveriesState {
-    pub outbox: Outbox,
-    pub alarms: Alarms,
-    pub scenes: Scenes,
-}
+use crate::notify::{DeliveryState, DeliveryView};
 
 pub fn routes() -> OpenApiRouter<DeliveriesState> {
     OpenApiRouter::new()
@@ -92,13 +84,8 @@ async fn discard_parked(State(state): State<DeliveriesState>) -> ApiResult<Disca
 }
 
 async fn replay(state: &DeliveriesState, ids: &[String]) -> ApiResult<Replayed> {
-    let (rules, scenes) = tokio::try_join!(state.alarms.rules.current(), state.scenes.rules.current())?;
-    let channels = |source: &Source| match source {
-        Source::Rule(name) => rules.get(name).map(|rule| rule.notify.clone()).unwrap_or_default(),
-        Source::Scene(name) => scenes.get(name).into_iter().flat_map(Scene::webhooks).map(Channel::from).collect(),
-        Source::Campaign(_) => Vec::new(),
-    };
-    Ok(Json(Replayed { replayed: state.outbox.replay(ids, channels).await? }))
+    let current = CurrentChannels::read(state).await?;
+    Ok(Json(Replayed { replayed: state.outbox.replay(ids, |delivery| current.follow(delivery)).await? }))
 }
 
 fn unknown(id: &str) -> Problem {

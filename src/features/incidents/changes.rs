@@ -5,13 +5,12 @@ use itertools::Itertools;
 
 use super::Incidents;
 use super::detector::{DeviceTable, Group, Outage};
-use super::message::IncidentNews;
 use super::plot::Plot;
 use super::record::{Incident, IncidentResolution, TimelineKind};
 use super::store::OpenIncidents;
-use crate::features::alarms::{Alarm, AlarmRule, INCIDENT_PREFIX, MAX_LISTED_DEVICES};
+use crate::features::alarms::{Alarm, AlarmRule, Due, INCIDENT_PREFIX, MAX_LISTED_DEVICES, Page, Paged, Route};
 use crate::model::{Key, Millis};
-use crate::notify::{Delivery, Source, new_id};
+use crate::notify::{News, Receiver};
 use crate::redis::{StoreResult, UnitOfWork};
 
 pub struct IncidentChanges<'a> {
@@ -21,6 +20,7 @@ pub struct IncidentChanges<'a> {
     pub incidents: Vec<Incident>,
     before: Vec<Incident>,
     revision: String,
+    pages: Vec<Page>,
     transaction: UnitOfWork,
 }
 
@@ -29,13 +29,22 @@ pub struct IncidentChanges<'a> {
 pub struct WatchedRule<'a> {
     pub name: &'a Key,
     pub rule: &'a AlarmRule,
+    pub route: &'a Route,
     pub table: &'a DeviceTable,
     pub index: usize,
 }
 
 impl<'a> IncidentChanges<'a> {
     pub fn new(feature: &'a Incidents, OpenIncidents { now, revision, incidents }: OpenIncidents) -> Self {
-        Self { feature, now, before: incidents.clone(), incidents, revision, transaction: UnitOfWork::default() }
+        Self {
+            feature,
+            now,
+            before: incidents.clone(),
+            incidents,
+            revision,
+            pages: Vec::new(),
+            transaction: UnitOfWork::default(),
+        }
     }
 
     pub fn open(&mut self, watched: WatchedRule, outage: Outage) {
@@ -56,13 +65,14 @@ impl<'a> IncidentChanges<'a> {
             timeline: Vec::new(),
             plot: Plot::default(),
             notified: Default::default(),
-            repeat_at: now,
+            paged_at: now,
+            paging: Default::default(),
         };
         describe_group(&mut incident, watched);
         incident
             .note(now, if incident.confirmed_at.is_some() { TimelineKind::Opened } else { TimelineKind::Suspected });
         self.incidents.push(incident);
-        self.notify(self.incidents.len() - 1, watched.rule, IncidentNews::Opened);
+        self.notify(self.incidents.len() - 1, watched.route.first());
         self.transaction.count(self.feature.opened.clone());
     }
 
@@ -72,6 +82,12 @@ impl<'a> IncidentChanges<'a> {
         let old = std::mem::replace(&mut incident.outage, outage);
         let is_renamed = old.cause != incident.outage.cause;
         incident.selector = watched.rule.selector.clone();
+        if incident.level != watched.rule.level {
+            incident
+                .paging
+                .first_level
+                .get_or_insert(std::mem::replace(&mut incident.level, watched.rule.level.clone()));
+        }
         if is_renamed {
             incident.renames += 1;
             incident.note(now, TimelineKind::Renamed);
@@ -83,46 +99,63 @@ impl<'a> IncidentChanges<'a> {
             incident.confirmed_at = Some(now);
             incident.note(now, TimelineKind::Confirmed);
         }
-        if old.settling_since.is_none() && incident.outage.settling_since.is_some() && incident.outage.count > 0 {
+        if old.settling_since.is_none()
+            && incident.outage.settling_since.is_some()
+            && incident.outage.count > 0
+            && incident.timeline.last().is_none_or(|last| last.kind != TimelineKind::Recovering)
+        {
             incident.note(now, TimelineKind::Recovering);
         }
         let group = Group::new(watched.table, watched.index, &incident.outage.cause);
         incident.plot.extend(&group, &incident.outage, watched.table.now());
         if is_renamed {
-            self.notify(index, watched.rule, IncidentNews::Renamed);
+            self.tell_again(index, watched.route, News::Renamed);
         }
     }
 
-    pub fn repeat_if_due(&mut self, index: usize, rule: &AlarmRule) {
-        if self.incidents[index].ended.is_none() && self.incidents[index].repeat_at <= self.now {
-            self.notify(index, rule, IncidentNews::Repeated);
+    /// What was acknowledged was a smaller outage, so the paging starts again.
+    pub fn grow(&mut self, index: usize, route: &Route) {
+        let incident = &mut self.incidents[index];
+        incident.note(self.now, TimelineKind::Grown);
+        (incident.ack, incident.paged_at) = (None, self.now);
+        incident.paging.restart();
+        self.tell_again(index, route, News::Grown);
+    }
+
+    /// Sends the steps, reminders and acknowledgement that are due.
+    pub fn follow_up(&mut self, index: usize, route: &Route, silenced_until: Option<Millis>) {
+        let Incident { notified: told, paged_at, ack, paging, .. } = &mut self.incidents[index];
+        let paged = Paged { first_at: *paged_at, told, is_acknowledged: ack.is_some(), silenced_until };
+        let due = route.follow_up(paged, paging, self.now);
+        self.notify(index, due);
+    }
+
+    pub fn resolve(&mut self, index: usize, route: &Route, resolution: IncidentResolution) {
+        let incident = &mut self.incidents[index];
+        incident.ended = Some((self.now, resolution));
+        incident.note(self.now, TimelineKind::Resolved);
+        for (id, first) in &incident.notified {
+            let level = incident.paging.level_for(route.recipient(id).map(|it| &it.channel), &incident.level);
+            let notification = incident.notification(News::Resolved, level, self.now);
+            self.pages.push(Page::single(id, route.recipient(id), Some(first), notification));
         }
     }
 
-    pub fn resolve(&mut self, index: usize, rule: Option<&AlarmRule>, resolution: IncidentResolution) {
-        self.incidents[index].ended = Some((self.now, resolution));
-        self.incidents[index].note(self.now, TimelineKind::Resolved);
-        if let Some(rule) = rule {
-            self.notify(index, rule, IncidentNews::Resolved);
-        }
+    /// A receiver that tracks each alarm learns of a change when the incident is next repeated.
+    fn tell_again(&mut self, index: usize, route: &Route, news: News) {
+        let due = route.for_told(&self.incidents[index].notified, news);
+        self.notify(index, due.filter(|it| it.recipient.receiver != Receiver::TracksAlarms).collect());
     }
 
-    /// Anything after the opening goes only to the channels that were told of that.
-    fn notify(&mut self, index: usize, rule: &AlarmRule, news: IncidentNews) {
-        let (now, incident) = (self.now, &mut self.incidents[index]);
-        incident.repeat_at = now + self.feature.settings.resend_interval.millis();
-        for channel in
-            rule.notify.iter().filter(|channel| news != IncidentNews::Repeated || channel.tracks_each_alarm())
-        {
-            let (id, opening) = (new_id(news == IncidentNews::Repeated), incident.notified.get(&channel.id()).cloned());
-            if news == IncidentNews::Opened {
-                incident.notified.insert(channel.id(), id.clone());
-            } else if opening.is_none() {
-                continue;
-            }
-            let request = channel.render(incident.notification(news, now, &incident.details()), &self.feature.router);
-            let (kind, source) = (news.event_type(), Source::Rule(incident.rule.clone()));
-            Delivery { id, kind, source, at: now, request, after: Vec::from_iter(opening) }.post(&mut self.transaction);
+    fn notify(&mut self, index: usize, due: Vec<Due>) {
+        let incident = &mut self.incidents[index];
+        for due @ &Due { recipient, news } in &due {
+            let level = incident.paging.level_for(Some(&recipient.channel), &incident.level);
+            let mut notification = incident.notification(news, level, self.now);
+            notification.notice.is_escalated = due.is_escalated();
+            let page = Page::single(&recipient.id, Some(recipient), incident.notified.get(&recipient.id), notification);
+            incident.notified.entry(recipient.id.clone()).or_insert_with(|| page.id.clone());
+            self.pages.push(page);
         }
     }
 
@@ -142,6 +175,7 @@ impl<'a> IncidentChanges<'a> {
         if self.transaction.is_empty() {
             return Ok(true);
         }
+        self.feature.alarms.post_pages(self.pages, &mut self.transaction).await?;
         self.transaction.replace_incident_revision(&self.revision);
         self.feature.outbox.commit(self.transaction).await
     }

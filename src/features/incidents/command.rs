@@ -2,11 +2,12 @@
 
 use std::process::ExitCode;
 
-use super::message::describe;
+use super::detector::Cause;
 use super::record::TimelineEntry;
 use super::wire::{IncidentDetails, IncidentQuery, IncidentState, IncidentView};
 use crate::features::alarms::{AckArgs, Acknowledgement, named_devices};
 use crate::model::Key;
+use crate::notify::Wording;
 use crate::terminal::input::{self, ListLimit};
 use crate::terminal::{ClientContext, humanize, output};
 
@@ -53,6 +54,10 @@ impl IncidentsCommand {
         }?;
         Ok(ExitCode::SUCCESS)
     }
+}
+
+fn describe(cause: &Cause) -> String {
+    Wording::english().cause(cause, "all of the rule's devices")
 }
 
 fn state_of(incident: &IncidentView) -> String {

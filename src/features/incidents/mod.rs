@@ -18,11 +18,8 @@ mod store;
 mod timer;
 mod wire;
 
-use std::sync::Arc;
-
 pub use command::IncidentsCommand;
 
-use crate::engine::ingest::TopicRouter;
 use crate::features::alarms::Alarms;
 use crate::features::context::FeatureContext;
 use crate::model::{Millis, key_hash};
@@ -38,17 +35,16 @@ struct Incidents {
     alarms: Alarms,
     store: IncidentStore,
     outbox: Outbox,
-    router: Arc<TopicRouter>,
     settings: AlarmSettings,
     opened: Counter,
 }
 
 pub fn start(context: &mut FeatureContext, alarms: Alarms) {
+    alarms.wake_on_change(timer::WAKEUP);
     let incidents = Incidents {
         alarms,
         store: IncidentStore::new(context.store.redis().clone()),
         outbox: context.outbox.clone(),
-        router: context.router.clone(),
         settings: context.settings.alarms.clone(),
         opened: context.metrics.counter("incidents_opened", "Incidents that were opened"),
     };

@@ -1,13 +1,11 @@
 //! One incident, as it is stored.
 
-use std::collections::BTreeMap;
-
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::detector::{Cause, GATEWAY, Outage};
 use super::plot::Plot;
-use crate::features::alarms::{Ack, Hold};
+use crate::features::alarms::{Ack, Hold, PagingProgress, Told};
 use crate::model::{Key, Millis, Selector};
 
 /// An incident that is renamed more often than this records no more of it in its timeline.
@@ -33,10 +31,10 @@ pub struct Incident {
     pub renames: u32,
     pub timeline: Vec<TimelineEntry>,
     pub plot: Plot,
-    /// For each channel's id, the id of the delivery that told it of the opening.
-    pub notified: BTreeMap<String, String>,
-    /// When a channel that tracks each alarm is next reminded of it.
-    pub repeat_at: Millis,
+    pub notified: Told,
+    /// When it opened, or was last paged for anew because it had grown. Its steps count from then.
+    pub paged_at: Millis,
+    pub paging: PagingProgress,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -48,7 +46,7 @@ pub enum IncidentResolution {
     Passed,
     /// It turned out to be part of another incident.
     Merged,
-    /// Its rule was deleted, or no longer groups by its cause.
+    /// Its rule was deleted or no longer groups by its cause, or its devices were deleted, disabled or moved.
     Withdrawn,
 }
 
@@ -73,6 +71,8 @@ pub enum TimelineKind {
     Opened,
     Confirmed,
     Renamed,
+    /// Many more devices failed, long after it opened.
+    Grown,
     Acknowledged,
     /// Nearly all of its devices are back.
     Recovering,
@@ -89,6 +89,11 @@ impl Incident {
     pub fn left_devices_down(&self) -> bool {
         let is_back = matches!(self.ended, Some((_, IncidentResolution::Recovered | IncidentResolution::Passed)));
         is_back && self.outage.count > 0
+    }
+
+    /// What its rule selects, in words. It is empty for the whole fleet.
+    pub fn scope(&self) -> String {
+        Selector { status: None, enabled: None, ..self.selector.clone() }.to_string()
     }
 
     /// A new name gives it a new hold, so that its alarms are sorted again into those that it describes and the rest.

@@ -12,8 +12,9 @@ use super::Incidents;
 use super::changes::IncidentChanges;
 use super::record::{Incident, TimelineKind};
 use super::wire::{IncidentDetails, IncidentQuery, IncidentState, IncidentView};
-use crate::features::alarms::{Acknowledgement, AlarmFilter, AlarmQuery, severity};
+use crate::features::alarms::{Acknowledgement, AlarmFilter, AlarmQuery};
 use crate::http::{ApiResult, OptionalBody, Page, Paging, Params, PathKey, Problem};
+use crate::notify::severity;
 use crate::redis::StoreError;
 
 const MAX_ACK_ATTEMPTS: usize = 20;
@@ -72,6 +73,7 @@ async fn acknowledge_incident(
         };
         if incident.ack.is_none() {
             incident.ack = Some(acknowledgement.made_at(changes.now));
+            incident.paging.is_ack_untold = true;
             incident.note(changes.now, TimelineKind::Acknowledged);
         }
         let view = IncidentView::from(&*incident);

@@ -16,12 +16,13 @@ use crate::engine::dispatch::timer::Timer;
 use crate::engine::fleet::{ChangeTracker, Fleet};
 use crate::engine::store::Store;
 use crate::engine::watermark::IngestMonitor;
-use crate::features::alarms::{AlarmRule, POLICY_CHANGED, Policy};
+use crate::features::alarms::{ActiveSilences, AlarmRule, Policy, Route};
 use crate::features::context::FeatureContext;
 use crate::model::{Candidate, Key, Millis, Status};
 use crate::redis::{StoreResult, Wakeup};
 use crate::runtime::Gauge;
 
+pub const WAKEUP: Wakeup = Wakeup("incidents");
 const INTERVAL: Duration = Duration::from_millis(500);
 /// After an examination, the next one waits for this many times as long as it took.
 const EXAMINATION_PAUSE: u32 = 5;
@@ -55,7 +56,7 @@ struct Watch {
 }
 
 impl Timer for IncidentTimer {
-    const WAKEUP: Wakeup = POLICY_CHANGED;
+    const WAKEUP: Wakeup = WAKEUP;
     const PURPOSE: &'static str = "look for incidents";
 
     async fn step(&mut self) -> anyhow::Result<Duration> {
@@ -144,6 +145,7 @@ impl IncidentTimer {
             }
             tokio::task::block_in_place(|| watch.examine(&mut changes, &policy, &self.fleet));
         }
+        follow_up(&mut changes, &policy, &self.fleet);
         if changes.incidents.iter().any(|incident| incident.ended.is_some()) {
             watch.resolved = None;
         }
@@ -163,25 +165,30 @@ impl Watch {
     }
 
     fn examine(&mut self, changes: &mut IncidentChanges, policy: &Policy, fleet: &Fleet) {
-        let started = Instant::now();
+        let (started, silences) = (Instant::now(), policy.active_silences(changes.now));
         self.trackers.retain(|name, _| self.view.rule_index(name).is_some());
         for (name, rule) in policy.rules.iter() {
             let Some(index) = self.view.rule_index(name) else { continue };
-            let silence_test = policy.silence_test(name, rule, changes.now);
-            let is_silenced = |key: &str| silence_test.as_ref().is_some_and(|test| is_selected(fleet, key, test));
+            let is_silenced = |key: &str| silenced_until(&silences, fleet, (name, &rule.level), key).is_some();
             let view = RuleView {
                 index,
                 group_by: &rule.group_by,
                 pending_for: rule.pending_for.millis(),
                 is_silenced: &is_silenced,
             };
-            self.examine_rule(changes, name, rule, &view);
+            self.examine_rule(changes, (name, rule), &policy.route(name, changes.now), &view);
         }
         self.view.table.mark_examined();
         self.examined = (self.view.table.now(), Instant::now() + EXAMINATION_PAUSE * started.elapsed());
     }
 
-    fn examine_rule(&mut self, changes: &mut IncidentChanges, name: &Key, rule: &AlarmRule, view: &RuleView) {
+    fn examine_rule(
+        &mut self,
+        changes: &mut IncidentChanges,
+        (name, rule): (&Key, &AlarmRule),
+        route: &Route,
+        view: &RuleView,
+    ) {
         let is_open =
             |&index: &usize| changes.incidents[index].rule == *name && changes.incidents[index].ended.is_none();
         let open = Vec::from_iter((0..changes.incidents.len()).filter(is_open));
@@ -193,25 +200,28 @@ impl Watch {
         let decisions =
             self.trackers.entry(name.clone()).or_default().step(&mut self.view.table, view, &mut outages, &ended);
 
-        let watched = WatchedRule { name, rule, table: &self.view.table, index: view.index };
+        let watched = WatchedRule { name, rule, route, table: &self.view.table, index: view.index };
         open.iter().zip(outages).for_each(|(&index, outage)| changes.update(index, watched, outage));
         for decision in decisions {
             match decision {
                 Decision::Open(outage) => changes.open(watched, outage),
                 Decision::Renamed(_) => {}
+                Decision::Grown(number) => changes.grow(open[number], route),
+                Decision::End(number, Ending::Removed) => {
+                    changes.resolve(open[number], route, IncidentResolution::Withdrawn)
+                }
                 Decision::End(number, Ending::MergedInto(other)) => {
                     changes.incidents[open[number]].merged_into = Some(changes.incidents[open[other]].id.clone());
-                    changes.resolve(open[number], Some(rule), IncidentResolution::Merged);
+                    changes.resolve(open[number], route, IncidentResolution::Merged);
                 }
                 Decision::End(number, Ending::Back) => {
                     let was_confirmed = changes.incidents[open[number]].confirmed_at.is_some();
                     let resolution =
                         if was_confirmed { IncidentResolution::Recovered } else { IncidentResolution::Passed };
-                    changes.resolve(open[number], Some(rule), resolution);
+                    changes.resolve(open[number], route, resolution);
                 }
             }
         }
-        open.iter().for_each(|&index| changes.repeat_if_due(index, rule));
     }
 }
 
@@ -219,20 +229,38 @@ impl Watch {
 fn withdraw_unwatched(changes: &mut IncidentChanges, policy: &Policy) {
     for index in 0..changes.incidents.len() {
         let Incident { rule, outage, .. } = &changes.incidents[index];
-        let rule = policy.rules.get(rule);
         let watches =
             |it: &AlarmRule| !it.group_by.is_empty() && outage.cause.keys().all(|name| it.group_by.contains(name));
-        if !rule.is_some_and(watches) {
-            changes.resolve(index, rule, IncidentResolution::Withdrawn);
+        if !policy.rules.get(rule).is_some_and(watches) {
+            changes.resolve(index, &policy.route(rule, changes.now), IncidentResolution::Withdrawn);
         }
     }
 }
 
-/// Tests a device as it would be seen with an offline alarm.
-fn is_selected(fleet: &Fleet, key: &str, test: impl Fn(Candidate) -> bool) -> bool {
+/// Sends the steps and reminders of the open incidents. One counts as silenced while all the devices that it lists are.
+fn follow_up(changes: &mut IncidentChanges, policy: &Policy, fleet: &Fleet) {
+    let silences = policy.active_silences(changes.now);
+    for index in 0..changes.incidents.len() {
+        let Incident { rule, level, devices, ended: None, .. } = &changes.incidents[index] else { continue };
+        let until = devices.iter().map(|key| silenced_until(&silences, fleet, (rule, level), key)).min().flatten();
+        changes.follow_up(index, &policy.route(rule, changes.now), until);
+    }
+}
+
+/// Tests a device as it would be seen with an offline alarm under a rule, which is given with its level.
+fn silenced_until(silences: &ActiveSilences, fleet: &Fleet, (rule, level): (&Key, &str), key: &str) -> Option<Millis> {
+    if silences.is_empty() {
+        return None;
+    }
     let index = fleet.index();
-    index.get(key).is_some_and(|entry| {
-        let (status, labels) = (Some(Status::Offline), &index.labels(key));
-        test(Candidate { key, product: entry.product, status, enabled: true, gateway: entry.gateway, labels })
-    })
+    let (entry, labels) = (index.get(key)?, &index.labels(key));
+    let device = Candidate {
+        key,
+        product: entry.product,
+        status: Some(Status::Offline),
+        enabled: true,
+        gateway: entry.gateway,
+        labels,
+    };
+    silences.for_device(rule, level, device).map(|(_, until)| until)
 }

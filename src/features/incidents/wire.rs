@@ -28,7 +28,7 @@ pub struct IncidentView {
     pub rule: Key,
     pub level: String,
     pub state: IncidentState,
-    /// What its devices share. It is empty if the whole fleet is silent.
+    /// What its devices share. It is empty if all of the rule's devices are silent.
     pub cause: BTreeMap<String, String>,
     /// How many devices are down: offline, or late with a report. Once it has resolved, the most that were.
     pub count: usize,
@@ -99,8 +99,8 @@ impl From<&Incident> for IncidentView {
             level: incident.level.clone(),
             state: if ended.is_some() { IncidentState::Resolved } else { IncidentState::Open },
             cause: outage.cause.clone(),
-            count: if ended.is_some() { outage.peak } else { outage.count },
-            of: outage.of,
+            count: incident.extent().0,
+            of: incident.extent().1,
             offline: outage.offline,
             suspected: incident.confirmed_at.is_none(),
             summary: incident.summary(),

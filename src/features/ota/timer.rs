@@ -206,9 +206,16 @@ impl OtaTimer {
         upgrade.enter(UpgradeState::Offered, now.max(device_state.record.since));
         (upgrade.attempts, upgrade.step, upgrade.file) = (upgrade.attempts + 1, None, file.clone());
         let topic = format!("/ota/device/upgrade/{}/{device}", device_state.record.product);
-        let (request, source) = (Request::Publish { topic, payload: campaign.offer() }, Source::Campaign(name.clone()));
-        let offer =
-            Delivery { id: new_id(false), kind: "ota.offer".into(), source, at: now, request, after: Vec::new() };
+        let (request, source) = (Request::publish(topic, campaign.offer()), Source::Campaign(name.clone()));
+        let offer = Delivery {
+            id: new_id(false),
+            kind: "ota.offer".into(),
+            source,
+            at: now,
+            request,
+            channel: None,
+            after: Vec::new(),
+        };
         offer.post(transaction);
         let detail = format!("{name}: {}, attempt {} of {}", campaign.version, upgrade.attempts, campaign.attempts);
         let activity = Activity::new(now, OtaHook::NAME, "offered", detail);

@@ -129,10 +129,10 @@ impl Action {
 impl Publish {
     pub fn request(&self, run: &Run, router: &TopicRouter) -> Result<Request, String> {
         let values = run.values();
-        Ok(Request::Publish {
-            topic: values.topic(&self.topic, router).map_err(|why| format!("publish.topic: {why}"))?,
-            payload: values.payload(&self.payload).map_err(|why| format!("publish.payload: {why}"))?,
-        })
+        Ok(Request::publish(
+            values.topic(&self.topic, router).map_err(|why| format!("publish.topic: {why}"))?,
+            values.payload(&self.payload).map_err(|why| format!("publish.payload: {why}"))?,
+        ))
     }
 }
 
@@ -165,7 +165,7 @@ impl Service {
         let params = values.json(&self.params.clone().into()).map_err(|why| format!("service.params: {why}"))?;
         let method = format!("thing.service.{}", name.replace('/', "."));
         let payload = json!({"id": id, "version": "1.0", "method": method, "params": params}).to_string();
-        Ok(Request::Publish { topic, payload })
+        Ok(Request::publish(topic, payload))
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::Scenes;
 use super::action::{ActionKind, webhook_request};
-use super::rule::Scene;
+use super::rule::{Scene, action_id};
 use super::run::{Run, Step, StepOutcome, Wait};
 use super::store::WaitingRuns;
 use crate::features::alarms::{Alarm, AlarmChanges, AlarmRule, Cause};
@@ -159,7 +159,9 @@ impl<'a> SceneExecutor<'a> {
         };
         let (kind, detail) = (format!("scene.{}", action.name()), format!("{} to {}", action.name(), request.target()));
         let source = Source::Scene(run.scene.clone());
-        Delivery { id: id.clone(), kind, source, at: self.now, request, after: Vec::new() }.post(&mut self.transaction);
+        let channel = matches!(action, ActionKind::Webhook(_)).then(|| action_id(&run.fingerprint, run.steps.len()));
+        Delivery { id: id.clone(), kind, source, at: self.now, request, channel, after: Vec::new() }
+            .post(&mut self.transaction);
         Ok((detail, Some(id)))
     }
 

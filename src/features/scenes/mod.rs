@@ -15,6 +15,7 @@ mod run;
 mod store;
 mod timer;
 mod view;
+mod warnings;
 
 use std::sync::Arc;
 

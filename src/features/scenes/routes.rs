@@ -3,14 +3,16 @@
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
+use serde::Serialize;
 use serde_json::Value;
+use utoipa::ToSchema;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::Scenes;
 use super::rule::Scene;
 use super::view::RunView;
-use crate::http::{ApiResult, Body, Page, Paging, Params, PathKey, Precondition, Problem};
+use crate::http::{ApiResult, Body, Page, Paging, Params, PathKey, Precondition, Problem, Tagged};
 use crate::rules::routes::{self as rule_routes, NamedRule, TaggedRule, WriteOptions};
 
 pub fn routes() -> OpenApiRouter<Scenes> {
@@ -18,6 +20,15 @@ pub fn routes() -> OpenApiRouter<Scenes> {
         .routes(routes!(list_scenes))
         .routes(routes!(get_scene, put_scene, delete_scene))
         .routes(routes!(list_runs))
+}
+
+#[derive(Serialize, ToSchema)]
+struct WrittenScene {
+    #[serde(flatten)]
+    scene: NamedRule<Scene>,
+    /// What the write undoes, and what in the scene cannot work.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    warnings: Vec<String>,
 }
 
 /// List scenes, sorted by name
@@ -37,16 +48,21 @@ async fn get_scene(State(scenes): State<Scenes>, PathKey(name): PathKey) -> Tagg
 
 /// Create or replace a scene
 ///
-/// Runs that wait go on with the new actions if the trigger and the kinds of action stay the same, and are cancelled otherwise.
-#[utoipa::path(put, path = "/scenes/{name}", tag = "scenes", params(("name" = String, Path), WriteOptions, Precondition), request_body = Scene, responses((status = OK, body = NamedRule<Scene>)))]
+/// Runs that wait go on with the new actions if the trigger and the kinds of action stay the same, and are cancelled
+/// otherwise. The answer, also that of a dry run, warns of that, and of an alarm rule that the scene cannot raise.
+#[utoipa::path(put, path = "/scenes/{name}", tag = "scenes", params(("name" = String, Path), WriteOptions, Precondition), request_body = Scene, responses((status = OK, body = WrittenScene)))]
 async fn put_scene(
     State(scenes): State<Scenes>,
     PathKey(name): PathKey,
     Params(options): Params<WriteOptions>,
     precondition: Precondition,
-    Body(body): Body<Value>,
-) -> TaggedRule<Scene> {
-    rule_routes::put(&scenes.rules, name, options, precondition, body).await
+    Body(mut body): Body<Value>,
+) -> Result<Tagged<WrittenScene>, Problem> {
+    body.as_object_mut().map(|fields| fields.remove("warnings"));
+    let scene = rule_routes::parse(&name, body)?;
+    let warnings = scenes.warnings(&name, &scene).await?;
+    let Tagged(etag, scene) = rule_routes::write(&scenes.rules, name, options, precondition, scene).await?;
+    Ok(Tagged(etag, WrittenScene { scene, warnings }))
 }
 
 /// Delete a scene, and the record of its runs

@@ -25,8 +25,12 @@ pub struct Scene {
 }
 
 impl Scene {
-    pub fn webhooks(&self) -> Vec<Webhook> {
-        self.actions.iter().filter_map(Action::webhook).cloned().collect()
+    /// Each with the id that its deliveries have as their channel.
+    pub fn webhooks(&self, incarnation: Option<u64>) -> Vec<(String, Webhook)> {
+        let (fingerprint, actions) = (self.fingerprint(incarnation), self.actions.iter().enumerate());
+        actions
+            .filter_map(|(index, action)| Some((action_id(&fingerprint, index), action.webhook()?.clone())))
+            .collect()
     }
 
     /// A digest of the scene's identity, its trigger and the kinds of its actions. While it stays the same, a waiting
@@ -35,6 +39,11 @@ impl Scene {
         let actions: String = self.actions.iter().map(|action| action.kind().name()).collect();
         digest(&format!("{} {} {actions}", incarnation.unwrap_or_default(), self.trigger.name()))
     }
+}
+
+/// Identifies an action for as long as its scene keeps its fingerprint.
+pub(super) fn action_id(fingerprint: &str, index: usize) -> String {
+    format!("{fingerprint}.{index}")
 }
 
 impl Rule for Scene {

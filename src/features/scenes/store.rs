@@ -72,6 +72,11 @@ impl RunStore {
         self.redis.newest(&keys::runs(scene), skip, size).await
     }
 
+    pub async fn count_waiting(&self, scene: &str) -> StoreResult<u64> {
+        let [waiting, _] = keys::runs(scene);
+        self.redis.command(Priority::High, "ZCARD", waiting, []).await
+    }
+
     pub async fn delete_all_runs(&self, scene: &str) -> StoreResult<()> {
         let [waiting, ended] = keys::runs(scene);
         self.redis.command(Priority::Bulk, "UNLINK", waiting, [ended.into_bytes().into()]).await

@@ -11,6 +11,7 @@ mod wire;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use futures::future::BoxFuture;
 use tokio::time::Instant;
 
 pub use command::SchedulesCommand;
@@ -20,7 +21,7 @@ pub use wire::{DeviceSchedule, ScheduleSource};
 use crate::engine::ingest::TopicRouter;
 use crate::engine::store::Store;
 use crate::features::context::FeatureContext;
-use crate::model::Schedule;
+use crate::model::{Key, Schedule};
 use crate::redis::{StoreResult, Wakeup};
 use crate::rules::{Rule, RuleKind, Rules};
 use crate::runtime::lock;
@@ -46,7 +47,11 @@ pub struct Schedules {
     /// The timetable that was read last, and when.
     latest: Arc<Mutex<Option<(Timetable, Instant)>>>,
     listeners: Arc<Mutex<Vec<Wakeup>>>,
+    user_searches: Arc<Mutex<Vec<UserSearch>>>,
 }
+
+/// Names something that uses the schedule, if it finds any.
+type UserSearch = Box<dyn Fn(Key) -> BoxFuture<'static, StoreResult<Option<String>>> + Send>;
 
 pub fn start(context: &mut FeatureContext) -> Schedules {
     let schedules = Schedules::new(context.store.clone(), context.router.clone());
@@ -56,7 +61,13 @@ pub fn start(context: &mut FeatureContext) -> Schedules {
 
 impl Schedules {
     pub fn new(store: Store, router: Arc<TopicRouter>) -> Self {
-        Self { rules: Rules::new(store.clone(), router), store, latest: Arc::default(), listeners: Arc::default() }
+        Self {
+            rules: Rules::new(store.clone(), router),
+            store,
+            latest: Arc::default(),
+            listeners: Arc::default(),
+            user_searches: Arc::default(),
+        }
     }
 
     /// The timetable with every write that had returned on any daemon. It asks Redis, so call it once for a batch.
@@ -84,6 +95,11 @@ impl Schedules {
     /// Wakes this task whenever this daemon has written a schedule or a product.
     pub fn wake_on_change(&self, task: Wakeup) {
         lock(&self.listeners).push(task);
+    }
+
+    /// Lets another feature keep a schedule that it uses from being deleted.
+    pub fn add_user_search(&self, search: UserSearch) {
+        lock(&self.user_searches).push(search);
     }
 
     /// To be called after a schedule or a product has been written.

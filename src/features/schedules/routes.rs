@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
+use futures::future::try_join_all;
 use serde_json::Value;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
@@ -16,6 +17,7 @@ use crate::http::{ApiResult, Body, Page, Paging, Params, PathKey, Precondition, 
 use crate::model::{self, Key, Schedule};
 use crate::redis::StoreResult;
 use crate::rules::routes::{self as rule_routes, NamedRule, TaggedRule, WriteOptions};
+use crate::runtime::lock;
 
 /// How many of the products or devices that use a schedule a refusal names.
 const USERS_NAMED: usize = 3;
@@ -66,14 +68,16 @@ async fn put_schedule(
 
 /// Delete a schedule
 ///
-/// One that a product or a device uses is refused with 409.
+/// One that a product, a device, a contact, a step or a silence uses is refused with 409.
 #[utoipa::path(delete, path = "/schedules/{name}", tag = "schedules", params(("name" = String, Path), Precondition), responses((status = NO_CONTENT)))]
 async fn delete_schedule(
     State(schedules): State<Schedules>,
     PathKey(name): PathKey,
     precondition: Precondition,
 ) -> Result<StatusCode, Problem> {
-    if let Some(users) = users(&schedules.store, &name).await? {
+    let searches = Vec::from_iter(lock(&schedules.user_searches).iter().map(|search| search(name.clone())));
+    let elsewhere = try_join_all(searches).await?.into_iter().flatten().next();
+    if let Some(users) = users(&schedules.store, &name).await?.or(elsewhere) {
         let detail = format!("the schedule {:?} is used by {users}; remove it there first", name.as_str());
         return Err(Problem::new(StatusCode::CONFLICT, detail));
     }

@@ -6,7 +6,7 @@ use super::{ChannelKind, Content, Request, SendError, SendResult, Transport};
 use crate::engine::ingest::TopicRouter;
 use crate::mqtt::{MqttError, Outgoing};
 use crate::notify::template::check_topic;
-use crate::notify::{Notification, TemplateValues};
+use crate::notify::{Notification, TemplateValues, Wording};
 
 /// All MQTT messages share one queue, so they reach the broker in the order that they were made.
 pub(super) const ENDPOINT: &str = "mqtt";
@@ -19,18 +19,23 @@ pub(super) struct MqttChannel<'a> {
 }
 
 impl ChannelKind for MqttChannel<'_> {
-    fn address(&self) -> &str {
-        self.topic
+    fn address(&self) -> String {
+        self.topic.into()
     }
 
     fn validate(&self, sample: &TemplateValues, router: &TopicRouter) -> Result<(), String> {
         sample.topic(self.topic, router).map(drop).map_err(|why| format!("mqtt: {why}"))
     }
 
-    fn render(&self, notification: Notification, router: &TopicRouter) -> Request {
+    fn options(&self) -> &'static [&'static str] {
+        &[]
+    }
+
+    fn render(&self, notification: &Notification, wording: &Wording, router: &TopicRouter) -> Option<Request> {
         // A topic that cannot be filled in is left blank. The delivery is then parked, where users can see it.
-        let topic = notification.values.topic(self.topic, router).unwrap_or_default();
-        Request::Publish { topic, payload: notification.standard_body }
+        let values = notification.values(wording);
+        let topic = values.topic(self.topic, router).unwrap_or_default();
+        Some(Request::Publish { topic, payload: notification.standard_body(wording), values: Some(values) })
     }
 
     fn endpoint(&self) -> String {
@@ -41,7 +46,7 @@ impl ChannelKind for MqttChannel<'_> {
         format!("mqtt:{}", self.topic)
     }
 
-    fn send<'a>(&'a self, _: &'a str, content: Content<'a>, transport: &'a Transport) -> BoxFuture<'a, SendResult> {
+    fn send<'a>(&'a self, content: Content<'a>, transport: &'a Transport) -> BoxFuture<'a, SendResult> {
         Box::pin(async move {
             check_topic(self.topic, &transport.router).map_err(SendError::Permanent)?;
             let message = Outgoing { topic: self.topic.to_owned(), payload: content.body.to_owned().into() };

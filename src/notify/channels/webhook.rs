@@ -1,22 +1,19 @@
 //! The webhook channel: posts to a URL, signed as Standard Webhooks specifies. Scenes call webhooks through it too.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, OnceLock};
 
 use futures::future::BoxFuture;
-use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, RETRY_AFTER};
-use reqwest::{Client, Response, StatusCode, redirect};
+use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use standardwebhooks::{HEADER_WEBHOOK_ID, HEADER_WEBHOOK_SIGNATURE, HEADER_WEBHOOK_TIMESTAMP};
 use utoipa::ToSchema;
 
-use super::{ChannelKind, Content, Request, SendError, SendResult, Transport};
+use super::{ChannelKind, Content, Pace, Request, SendError, SendResult, Transport, dingtalk, feishu, slack};
 use crate::engine::ingest::TopicRouter;
-use crate::model::{self, DurationMs};
-use crate::notify::{Notification, SecretField, TemplateValues, digest, origin};
+use crate::model;
+use crate::notify::{Notification, SecretField, TemplateValues, Wording};
 
-const MAX_ANSWER_BYTES: usize = 64 << 10;
 const MAX_HEADERS: usize = 16;
 const RESERVED_HEADERS: [&str; 6] = [
     "content-length",
@@ -46,6 +43,9 @@ pub struct Webhook {
     /// Fields that the JSON answer must have, for a service that answers 200 to a failure.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub expect: BTreeMap<String, Value>,
+    /// The most requests in a minute, in place of the service's usual limit. Alarms that wait are merged into a digest.
+    #[serde(rename = "perMinute", skip_serializing_if = "Option::is_none")]
+    pub per_minute: Option<u32>,
 }
 
 struct HttpRequest {
@@ -57,34 +57,55 @@ struct HttpRequest {
 pub(super) struct WebhookChannel<'a>(pub &'a Webhook);
 
 impl ChannelKind for WebhookChannel<'_> {
-    fn address(&self) -> &str {
-        self.0.url.as_deref().unwrap_or_default()
+    fn address(&self) -> String {
+        self.0.url.clone().unwrap_or_default()
     }
 
     fn validate(&self, sample: &TemplateValues, _: &TopicRouter) -> Result<(), String> {
         self.0.check(sample)
     }
 
+    fn options(&self) -> &'static [&'static str] {
+        &["secret", "headers", "body", "expect", "perMinute"]
+    }
+
     fn webhook(&self) -> Option<Webhook> {
         Some(self.0.clone())
     }
 
-    fn render(&self, notification: Notification, _: &TopicRouter) -> Request {
-        Request::Call { webhook: self.0.clone(), values: notification.values, body: notification.standard_body }
+    fn render(&self, notification: &Notification, wording: &Wording, _: &TopicRouter) -> Option<Request> {
+        let (values, body) = (notification.values(wording), notification.standard_body(wording));
+        Some(Request::Call { webhook: self.0.clone(), values, body })
     }
 
-    fn endpoint(&self) -> String {
-        digest(self.address())
+    /// A chat service has its limit also when it is called with a template.
+    fn pace(&self) -> Option<Pace> {
+        let services =
+            [(&slack::HOSTS[..], slack::PACE), (&dingtalk::HOSTS, dingtalk::PACE), (&feishu::HOSTS, feishu::PACE)];
+        let url = url::Url::parse(self.0.url.as_deref()?).ok()?;
+        services
+            .into_iter()
+            .find(|(hosts, _)| hosts.contains(&url.host_str().unwrap_or_default()))
+            .map(|(_, pace)| pace)
     }
 
-    fn target(&self) -> String {
-        origin(self.address())
-    }
-
-    fn send<'a>(&'a self, id: &'a str, content: Content<'a>, transport: &'a Transport) -> BoxFuture<'a, SendResult> {
+    fn send<'a>(&'a self, content: Content<'a>, transport: &'a Transport) -> BoxFuture<'a, SendResult> {
         Box::pin(async move {
-            let request = self.0.prepare(id, content.values, content.body).map_err(SendError::Permanent)?;
-            transport.http.post(request, &self.0.expect).await
+            let HttpRequest { url, headers, body } =
+                self.0.prepare(content.id, content.values, content.body).map_err(SendError::Permanent)?;
+            let answer = transport.http.send(|client| client.post(url).headers(headers).body(body)).await?;
+            answer.check_status("")?;
+            if self.0.expect.is_empty() {
+                return Ok(());
+            }
+            let answer = answer.json()?;
+            match self.0.expect.iter().find(|(field, wanted)| answer[field] != **wanted) {
+                None => Ok(()),
+                Some((field, wanted)) => Err(SendError::Refused(match &answer[field] {
+                    Value::Number(code) => format!("the answer's {field} is {code}, not {wanted}"),
+                    _ => format!("the answer's {field} is not {wanted}"),
+                })),
+            }
         })
     }
 }
@@ -93,9 +114,9 @@ impl Webhook {
     /// Checks the settings, filling in their templates with `sample`. An error starts with the field at fault.
     pub fn check(&self, sample: &TemplateValues) -> Result<(), String> {
         if self.url.is_some() {
-            self.prepare("msg", sample, "").map(drop)
+            self.prepare("msg", sample, "").and(self.check_pace())
         } else if *self != Self::default() {
-            Err("webhook: it is missing, and secret, headers, body and expect belong with it".into())
+            Err("webhook: it is missing, and secret, headers, body, expect and perMinute belong with it".into())
         } else {
             Ok(())
         }
@@ -113,12 +134,10 @@ impl Webhook {
             .collect()
     }
 
-    /// Becomes the one among `current` that has the same URL. If several have it, there is no telling which is meant,
-    /// and nothing changes.
-    pub(super) fn refresh(&mut self, current: impl Iterator<Item = Self>) {
-        let same_url: Vec<_> = current.filter(|other| other.url == self.url).collect();
-        if let Ok([only]) = <[Self; 1]>::try_from(same_url) {
-            *self = only;
+    pub(super) fn check_pace(&self) -> Result<(), String> {
+        match self.per_minute {
+            Some(0 | 6001..) => Err("perMinute: use 1 to 6000".into()),
+            _ => Ok(()),
         }
     }
 
@@ -163,81 +182,4 @@ impl Webhook {
 
 fn header_value(text: &str) -> Result<HeaderValue, String> {
     HeaderValue::try_from(text).map_err(|_| "a header cannot hold control characters".into())
-}
-
-/// Cheap to clone.
-#[derive(Clone)]
-pub(super) struct HttpClient {
-    timeout: DurationMs,
-    /// Built at first use, because building it reads the system's certificates.
-    client: Arc<OnceLock<Result<Client, SendError>>>,
-}
-
-impl HttpClient {
-    pub fn new(timeout: DurationMs) -> Self {
-        Self { timeout, client: Arc::default() }
-    }
-
-    /// Succeeds if the status is 2xx and the JSON answer has the fields in `expect`.
-    async fn post(&self, request: HttpRequest, expect: &BTreeMap<String, Value>) -> SendResult {
-        let sent = self.client()?.post(request.url).headers(request.headers).body(request.body).send().await;
-        let response = sent.map_err(|error| self.unavailable(error))?;
-        let status = response.status();
-        let answered = format!("the endpoint answered {status}");
-        if status.is_redirection() {
-            return Err(SendError::Refused(format!("{answered}, and redirects are not followed")));
-        } else if status.is_server_error()
-            || matches!(status, StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS)
-        {
-            let asked = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
-            return Err(match asked {
-                Some(delay) => SendError::RetryAfter(answered, delay),
-                None => SendError::Retry(answered),
-            });
-        } else if !status.is_success() {
-            return Err(SendError::Refused(answered));
-        }
-        // The answer is read even if nothing is expected of it, so that the connection can be used again.
-        let answer = read_answer(response).await;
-        if expect.is_empty() {
-            return Ok(());
-        }
-        let answer: Value =
-            serde_json::from_slice(&answer.map_err(|error| self.unavailable(error))?).unwrap_or_default();
-        match expect.iter().find(|(field, wanted)| answer[field] != **wanted) {
-            None => Ok(()),
-            Some((field, wanted)) => Err(SendError::Refused(match &answer[field] {
-                Value::Number(code) => format!("the answer's {field} is {code}, not {wanted}"),
-                _ => format!("the answer's {field} is not {wanted}"),
-            })),
-        }
-    }
-
-    fn client(&self) -> Result<Client, SendError> {
-        let build = || {
-            let builder = Client::builder().redirect(redirect::Policy::none()).timeout(self.timeout.duration());
-            let builder =
-                builder.user_agent(concat!("presenced/", env!("CARGO_PKG_VERSION"))).pool_max_idle_per_host(2);
-            builder.build().map_err(|error| self.unavailable(error))
-        };
-        self.client.get_or_init(build).clone()
-    }
-
-    fn unavailable(&self, error: reqwest::Error) -> SendError {
-        let why = match error.is_timeout() {
-            true => format!("the endpoint did not answer within {}", self.timeout),
-            false => format!("cannot reach the endpoint: {}", anyhow::Error::new(error.without_url()).root_cause()),
-        };
-        SendError::Retry(why)
-    }
-}
-
-async fn read_answer(mut response: Response) -> reqwest::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    while bytes.len() < MAX_ANSWER_BYTES
-        && let Some(chunk) = response.chunk().await?
-    {
-        bytes.extend_from_slice(&chunk);
-    }
-    Ok(bytes)
 }

@@ -1,13 +1,20 @@
--- Parks deliveries that have waited too long.
+-- Parks deliveries that have waited too long. A command or an offer for a device is set aside, since
+-- it may do harm when it comes late. Everything else is parked in place.
 --
 -- KEYS    the outbox
--- ARGV    its limits, the endpoint, how long is too long in ms, the reason, the most to park
--- Result  how many there were
+-- ARGV    its limits, the endpoint, how long is too long in ms, the reason, the most to park, the
+--         place after which to start (blank for the front)
+-- Result  {how many there were, the last one's place}
+
+local endpoint, age, reason, most, after = unpack(ARGV, 3, 7)
 
 run_even_when_full(STATE)
-local ids = front(ARGV[3], ARGV[6], math.max(micros - ARGV[4] * 1000, 0))
-for _, id in ipairs(ids) do
-  park(id, ARGV[5])
+local first = after == '' and '[' .. endpoint .. ' ' or '(' .. after
+local last = string.format('(%s %016d', endpoint, math.max(micros - age * 1000, 0))
+local places = redis.call('ZRANGEBYLEX', QUEUES, first, last, 'LIMIT', 0, most)
+for _, place in ipairs(places) do
+  local id = select(3, split_place(place))
+  park(id, reason, endpoint ~= 'mqtt' or string.find(redis.call('HGET', DELIVERIES, id), '"source":{"rule"', 1, true))
 end
 trim_parked()
-return #ids
+return { #places, places[#places] or after }

@@ -2,7 +2,8 @@
 --
 -- KEYS    the outbox
 -- ARGV    its limits, then ids
--- Result  for each id: its state, its JSON, and why it is parked or its endpoint's trouble
+-- Result  for each id: its state, its JSON, why it is parked or its endpoint's trouble, and '1' if it
+--         is in its queue
 
 local found = {}
 for i = 3, #ARGV do
@@ -18,5 +19,6 @@ for i = 3, #ARGV do
   found[#found + 1] = state
   found[#found + 1] = place and redis.call('HGET', DELIVERIES, id) or ''
   found[#found + 1] = note or ''
+  found[#found + 1] = place and redis.call('ZSCORE', QUEUES, place) and '1' or '0'
 end
 return found

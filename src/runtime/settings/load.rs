@@ -52,6 +52,8 @@ pub(super) fn parse(text: &str, variables: impl Iterator<Item = (String, String)
     settings.mirror.check()?;
     settings.alarms.check()?;
     settings.delivery.check()?;
+    settings.smtp.resolve()?;
+    settings.heartbeat.resolve()?;
     Ok(settings)
 }
 

@@ -16,7 +16,7 @@ use serde::Deserialize;
 
 pub use ingest::{ConnectionSource, IngestSettings, Preset, TopicSettings};
 pub use load::load;
-pub use notifications::{AlarmSettings, DeliverySettings};
+pub use notifications::{AlarmSettings, DeliverySettings, HeartbeatSettings, SmtpSecurity, SmtpSettings};
 pub use secret::Secret;
 pub use servers::{HttpSettings, MqttSettings, MqttVersion, RedisSettings};
 pub use tuning::{
@@ -44,6 +44,8 @@ pub struct Settings {
     pub mirror: MirrorSettings,
     pub alarms: AlarmSettings,
     pub delivery: DeliverySettings,
+    pub smtp: SmtpSettings,
+    pub heartbeat: HeartbeatSettings,
     pub log: LogSettings,
 }
 
@@ -64,6 +66,8 @@ impl Default for Settings {
             mirror: MirrorSettings::default(),
             alarms: AlarmSettings::default(),
             delivery: DeliverySettings::default(),
+            smtp: SmtpSettings::default(),
+            heartbeat: HeartbeatSettings::default(),
             log: LogSettings::default(),
         }
     }

@@ -1,9 +1,14 @@
-//! The `[delivery]` and `[alarms]` sections, which tune how notifications are sent and how long alarms are kept.
+//! The `[delivery]`, `[alarms]`, `[smtp]` and `[heartbeat]` sections: how notifications are worded and sent, and how long
+//! alarms are kept.
+
+use std::path::PathBuf;
 
 use anyhow::ensure;
 use serde::Deserialize;
 
-use crate::model::DurationMs;
+use super::fields::choice;
+use super::secret::{Secret, ServerUrl};
+use crate::model::{DurationMs, Language, Zone};
 
 /// The `[delivery]` section: the timeouts, retries and size limits of the outbox.
 #[derive(Debug, Clone, Deserialize)]
@@ -13,7 +18,7 @@ pub struct DeliverySettings {
     pub timeout: DurationMs,
     pub backoff_min: DurationMs,
     pub backoff_max: DurationMs,
-    /// How long a delivery is retried before it is parked, that is, set aside for an operator.
+    /// How long a delivery is retried before it is parked, which brings it to an operator's attention.
     pub park_after: DurationMs,
     /// The most deliveries that may wait for one endpoint.
     pub queue_limit: u32,
@@ -56,11 +61,21 @@ pub struct AlarmSettings {
     pub limit: u32,
     /// How often a firing alarm is sent to Alertmanager again.
     pub resend_interval: DurationMs,
+    #[serde(deserialize_with = "choice")]
+    pub language: Language,
+    /// For the times in messages. The default is the machine's.
+    pub time_zone: Option<Zone>,
 }
 
 impl Default for AlarmSettings {
     fn default() -> Self {
-        Self { retention: DurationMs::seconds(7 * 86_400), limit: 100_000, resend_interval: DurationMs::seconds(60) }
+        Self {
+            retention: DurationMs::seconds(7 * 86_400),
+            limit: 100_000,
+            resend_interval: DurationMs::seconds(60),
+            language: Language::English,
+            time_zone: None,
+        }
     }
 }
 
@@ -70,4 +85,87 @@ impl AlarmSettings {
         ensure!(self.resend_interval >= DurationMs::from_millis(100), "alarms.resend_interval: use 100ms or more");
         Ok(())
     }
+}
+
+/// The `[smtp]` section. Without `url`, no e-mail can be sent.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct SmtpSettings {
+    pub url: Option<ServerUrl>,
+    pub from: Option<String>,
+    /// These take the place of a login in the URL.
+    username: Option<String>,
+    password: Option<Secret>,
+    password_file: Option<PathBuf>,
+    /// Whether `smtp://` must switch to TLS. By default it must if there is a login or a `ca_file`.
+    starttls: Option<bool>,
+    pub ca_file: Option<PathBuf>,
+}
+
+#[derive(PartialEq)]
+pub enum SmtpSecurity {
+    None,
+    StartTls,
+    Tls,
+}
+
+impl SmtpSettings {
+    pub fn login(&self) -> Option<(String, Secret)> {
+        let url = self.url.as_ref()?;
+        self.username.clone().or_else(|| url.username()).zip(self.password.clone().or_else(|| url.password()))
+    }
+
+    pub fn security(&self) -> SmtpSecurity {
+        match self.starttls.unwrap_or(self.login().is_some() || self.ca_file.is_some()) {
+            _ if self.url.as_ref().is_some_and(|url| url.expose().scheme() == "smtps") => SmtpSecurity::Tls,
+            true => SmtpSecurity::StartTls,
+            false => SmtpSecurity::None,
+        }
+    }
+
+    pub(super) fn resolve(&mut self) -> anyhow::Result<()> {
+        ensure!(self.url.is_some() == self.from.is_some(), "smtp.url and smtp.from go together; set both");
+        Secret::resolve("smtp.password", &mut self.password, self.password_file.as_deref())?;
+        let Some(url) = &self.url else { return Ok(()) };
+        ensure!(matches!(url.expose().scheme(), "smtp" | "smtps"), "smtp.url: use the scheme smtp or smtps");
+        ensure!(url.expose().query().is_none(), "smtp.url: it takes no query; for STARTTLS, set smtp.starttls");
+        let has_part = self.username.is_some() || self.password.is_some() || url.username().is_some();
+        ensure!(has_part == self.login().is_some(), "smtp.username and smtp.password go together; set both");
+        ensure!(
+            self.security() != SmtpSecurity::StartTls || url.expose().port() != Some(465),
+            "smtp.url: the port 465 speaks TLS from the start; use the scheme smtps"
+        );
+        Ok(())
+    }
+}
+
+/// The `[heartbeat]` section.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct HeartbeatSettings {
+    pub url: Option<Secret>,
+    url_file: Option<PathBuf>,
+    pub interval: DurationMs,
+}
+
+impl Default for HeartbeatSettings {
+    fn default() -> Self {
+        Self { url: None, url_file: None, interval: DurationMs::seconds(60) }
+    }
+}
+
+impl HeartbeatSettings {
+    pub(super) fn resolve(&mut self) -> anyhow::Result<()> {
+        Secret::resolve("heartbeat.url", &mut self.url, self.url_file.as_deref())?;
+        ensure!(
+            self.url.as_ref().is_none_or(|url| is_http_url(url.expose())),
+            "heartbeat.url: write an http or https URL"
+        );
+        ensure!(self.interval >= DurationMs::from_millis(100), "heartbeat.interval: use 100ms or more");
+        Ok(())
+    }
+}
+
+pub(super) fn is_http_url(text: &str) -> bool {
+    url::Url::parse(text).is_ok_and(|url| matches!(url.scheme(), "http" | "https"))
 }

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use anyhow::ensure;
 use serde::{Deserialize, Deserializer};
 
+use super::notifications::is_http_url;
 use super::secret::{Secret, ServerUrl};
 use crate::model::{DurationMs, Key};
 
@@ -147,6 +148,8 @@ impl MqttSettings {
 pub struct HttpSettings {
     #[serde(deserialize_with = "address")]
     pub listen: SocketAddr,
+    /// The address at which people reach the console, for the links in messages.
+    public_url: Option<String>,
     pub token: Option<Secret>,
     pub token_file: Option<PathBuf>,
     pub read_token: Option<Secret>,
@@ -160,6 +163,7 @@ impl Default for HttpSettings {
     fn default() -> Self {
         Self {
             listen: ([127, 0, 0, 1], 8470).into(),
+            public_url: None,
             token: None,
             token_file: None,
             read_token: None,
@@ -172,7 +176,21 @@ impl Default for HttpSettings {
 }
 
 impl HttpSettings {
+    /// `public_url`, or else a guess from where the daemon listens. It ends with a slash.
+    pub fn console_url(&self) -> String {
+        let scheme = if self.cert_file.is_some() { "https" } else { "http" };
+        let guess = || match self.listen.ip().is_unspecified() {
+            true => format!("{scheme}://{}:{}", gethostname::gethostname().to_string_lossy(), self.listen.port()),
+            false => format!("{scheme}://{}", self.listen),
+        };
+        format!("{}/", self.public_url.clone().unwrap_or_else(guess).trim_end_matches('/'))
+    }
+
     pub(super) fn resolve(&mut self) -> anyhow::Result<()> {
+        ensure!(
+            self.public_url.as_ref().is_none_or(|url| is_http_url(url) && !url.contains(['?', '#', '@', ' '])),
+            "http.public_url: write an address such as https://presence.example.com, with no query and no login"
+        );
         check_tls_files("http", true, &None, &self.cert_file, &self.key_file)?;
         ensure!(
             self.client_ca_file.is_none() || self.cert_file.is_some(),

@@ -46,7 +46,7 @@ fn an_endpoint_that_hangs_delays_no_other() {
 }
 
 #[test]
-fn what_keeps_failing_is_parked_and_replayed_in_order_with_the_corrected_secret() {
+fn what_keeps_failing_is_parked_and_goes_in_order_once_the_secret_is_corrected() {
     let (rig, receiver) = (Rig::start(), Receiver::start());
     let daemon = launch(&rig).set("DELIVERY__PARK_AFTER", "1s").start();
     let with_token = |token: &str| {
@@ -54,7 +54,7 @@ fn what_keeps_failing_is_parked_and_replayed_in_order_with_the_corrected_secret(
         daemon.put("/alarm-rules/down", rule(&receiver, json!({"notify": notify})))
     };
     with_token("wrong");
-    receiver.set_status(401);
+    receiver.respond_with(|request| (if request.headers["x-token"] == "right" { 200 } else { 401 }, String::new()));
     fail(&daemon, &["m1"]);
     let id = until_listed(&daemon, "/deliveries?state=parked", 1)[0]["id"].as_str().unwrap().to_owned();
     daemon.cli(&["deliveries", "list"]).prints(&[&id, "parked", "rule down", "401 Unauthorized"]);
@@ -62,17 +62,33 @@ fn what_keeps_failing_is_parked_and_replayed_in_order_with_the_corrected_secret(
     until_equal("the gauge", || daemon.metric("presenced_deliveries_parked"), 1.0);
     assert_eq!(daemon.metric("presenced_deliveries_given_up_total"), 1.0);
 
-    receiver.set_status(200);
     set(&daemon, &["m1"], "online");
-    assert!(until_listed(&daemon, "/deliveries?state=parked", 2)[0]["error"].as_str().unwrap().contains(&id));
+    assert_eq!(until_listed(&daemon, "/deliveries?state=parked", 2)[1]["retrying"], true);
     let seen =
         [daemon.get("/deliveries").to_string(), daemon.cli(&["deliveries", "show", &id]).success(), daemon.log()];
     assert!(seen.iter().all(|text| !text.contains("hunter2")), "{seen:?}");
     with_token("right");
-    daemon.cli(&["deliveries", "replay", "--all"]).prints(&["2 deliveries replayed"]);
     until_told(&receiver, &["raised m1", "resolved m1"]);
-    assert_eq!(receiver.accepted()[0].headers["x-token"], "right");
     until_equal("the gauge", || daemon.metric("presenced_deliveries_parked"), 0.0);
+}
+
+#[test]
+fn one_refused_message_is_set_aside_with_its_resolution_until_a_replay() {
+    let (rig, receiver) = (Rig::start(), Receiver::start());
+    let daemon = launch(&rig).set("DELIVERY__PARK_AFTER", "1s").start();
+    daemon.put("/alarm-rules/down", rule(&receiver, json!({})));
+    receiver.respond_with(|request| (if request.body.contains("odd") { 422 } else { 200 }, String::new()));
+    fail(&daemon, &["odd"]);
+    let id = until_listed(&daemon, "/deliveries?state=parked", 1)[0]["id"].as_str().unwrap().to_owned();
+    fail(&daemon, &["m1"]);
+    until_told(&receiver, &["raised m1"]);
+    until_equal("it is set aside", || daemon.get(&format!("/deliveries/{id}"))["retrying"].take(), false);
+
+    receiver.respond_with(|_| (200, String::new()));
+    set(&daemon, &["odd"], "online");
+    assert!(until_listed(&daemon, "/deliveries?state=parked", 2)[0]["error"].as_str().unwrap().contains(&id));
+    daemon.cli(&["deliveries", "replay", "--all"]).prints(&["2 deliveries replayed"]);
+    until_told(&receiver, &["raised m1", "raised odd", "resolved odd"]);
 }
 
 #[test]

@@ -4,9 +4,35 @@ use super::alertmanager::Alertmanager;
 use super::*;
 
 const ALARMS: &str = include_str!("../../../docs/alarms.md");
+const CHANNELS: &str = include_str!("../../../docs/channels.md");
 const DELIVERY: &str = include_str!("../../../docs/delivery.md");
 const OTA: &str = include_str!("../../../docs/ota.md");
+const PAGING: &str = include_str!("../../../docs/paging.md");
 const SCENES: &str = include_str!("../../../docs/scenes.md");
+
+/// The first release's manual gave these, so they are in use.
+const CHAT_TEMPLATES: &str = r#"
+[alarm-rules.slack]
+trigger = "offline"
+level = "critical"
+
+[[alarm-rules.slack.notify]]
+webhook = "SERVER/services/T000/B000/YOUR-TOKEN"
+body.text = "{level} alarm {state}: {rule} ({count})"
+body.blocks = [{ type = "section", text = { type = "plain_text", text = "{summary}", emoji = false } }]
+
+[[alarm-rules.slack.notify]]
+webhook = "SERVER/robot/send?access_token=YOUR-TOKEN"
+body = { msgtype = "text", text = { content = "presenced {level} alarm {state}: {summary}" } }
+expect = { errcode = 0 }
+
+[[alarm-rules.slack.notify]]
+webhook = "SERVER/open-apis/bot/v2/hook/YOUR-TOKEN"
+body.msg_type = "post"
+body.content.post.zh_cn.title = "presenced {level} alarm {state}"
+body.content.post.zh_cn.content = [[{ tag = "text", text = "{summary}" }]]
+expect = { code = 0 }
+"#;
 
 /// The first block of code in `language` under a heading.
 #[track_caller]
@@ -39,8 +65,28 @@ fn the_first_alarm_rule_sends_the_message_that_the_page_shows() {
     apply(&daemon, ALARMS, "Alarms", &root(&receiver));
     fail(&daemon, &["m1", "m2"]);
     let shown: Value = serde_json::from_str(example(ALARMS, "Alarms", "json")).unwrap();
-    assert_eq!(receiver.until("alarm.raised", 1), [shown["data"].clone()]);
-    assert_eq!(topic.until_received(1)[0].json()["data"], shown["data"]);
+    let sent = receiver.until("alarm.raised", 1).remove(0);
+    assert_eq!(topic.until_received(1)[0].json()["data"], sent);
+    let link = shown["data"]["link"].as_str().unwrap().replace("http://127.0.0.1:8470", &daemon.url);
+    let mut shown = with(shown["data"].clone(), json!({"since": sent["since"], "link": link}));
+    (0..2).for_each(|index| shown["devices"][index]["lastSeen"] = sent["devices"][index]["lastSeen"].clone());
+    assert_eq!(sent, shown);
+}
+
+#[test]
+fn the_paging_page_leads_to_the_email_that_it_shows() {
+    let (rig, mailpit) = (Rig::start(), Mailpit::start(&[]));
+    let launch = launch(&rig).set("SMTP__URL", format!("smtp://{}", mailpit.smtp.address()));
+    let daemon = launch.set("SMTP__FROM", "presenced@example.com").set("ALARMS__TIME_ZONE", "UTC").start();
+    daemon.cli_on(&["apply"], example(PAGING, "A first e-mail", "toml").replace("10s", "1s")).success();
+    rig.report(&["m1"]);
+    let without_digits = |text: &str| text.replace(|c: char| c.is_ascii_digit() || c == '\r', "");
+    let text = without_digits(mailpit.until(1)[0]["Text"].as_str().unwrap());
+    assert_eq!(text.trim(), without_digits(example(PAGING, "A first e-mail", "text")).trim());
+    for heading in ["Until somebody has it", "Shifts and quiet hours", "When presenced itself is in trouble"] {
+        apply(&daemon, PAGING, heading, "no server");
+    }
+    apply(&daemon, ALARMS, "Silences", "no server");
 }
 
 #[test]
@@ -48,9 +94,7 @@ fn the_chat_templates_give_each_service_its_format_and_keep_a_key_as_text() {
     let (rig, receiver) = (Rig::start(), Receiver::start());
     let daemon = launch(&rig).start();
     receiver.set_reply(r#"{"errcode": 0, "code": 0}"#);
-    for service in ["Slack", "DingTalk", "Feishu"] {
-        apply(&daemon, ALARMS, service, &root(&receiver));
-    }
+    daemon.cli_on(&["apply"], CHAT_TEMPLATES.replace("SERVER", &root(&receiver))).success();
     let device = r#"<!channel>", "x": "{rule}\"#;
     fail(&daemon, &[device]);
     let body =
@@ -69,7 +113,7 @@ fn the_chat_templates_give_each_service_its_format_and_keep_a_key_as_text() {
 fn the_alertmanager_rule_raises_an_alert_for_each_device() {
     let (rig, pager) = (Rig::start(), Receiver::start());
     let (manager, daemon) = (Alertmanager::start(&pager), launch(&rig).start());
-    apply(&daemon, ALARMS, "Alertmanager", &manager.api.url);
+    apply(&daemon, CHANNELS, "Alertmanager", &manager.api.url);
     fail(&daemon, &fleet("m", 450));
     until_equal("the alerts", || manager.alerts().len(), 450);
 }

@@ -16,6 +16,7 @@ mod cli;
 mod cluster;
 mod daemon;
 mod http;
+mod mailpit;
 mod mosquitto;
 mod mqtt;
 mod mqtt_link;
@@ -26,6 +27,7 @@ mod packet_proxy;
 mod proxy;
 mod receiver;
 mod sentinel;
+mod services;
 mod sse;
 mod transcript;
 
@@ -38,6 +40,7 @@ pub use cli::{Ran, file};
 pub use cluster::Cluster;
 pub use daemon::{Daemon, Launch, presenced};
 pub use http::{Answer, Http, escaped};
+pub use mailpit::Mailpit;
 pub use mosquitto::Mosquitto;
 pub use mqtt::{Message, Mqtt, Repeating};
 pub use node::{Node, Setup};
@@ -46,6 +49,7 @@ pub use packet_proxy::{Action, PacketProxy};
 pub use proxy::Proxy;
 pub use receiver::{Delivery, Receiver};
 pub use sentinel::Sentinels;
+pub use services::{Service, StandIn};
 pub use sse::{EventStream, StreamEvent};
 
 /// The product of the devices that report through [`Rig::report`].

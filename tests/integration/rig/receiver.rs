@@ -16,9 +16,13 @@ pub struct Receiver {
     server: Background,
 }
 
+/// Gives the status and the body of the answer to a request.
+type Responder = Box<dyn FnMut(&Delivery) -> (u16, String) + Send>;
+
 struct State {
     status: u16,
     reply: String,
+    responder: Option<Responder>,
     requests: Vec<Delivery>,
 }
 
@@ -36,13 +40,17 @@ pub struct Delivery {
 impl Receiver {
     pub fn start() -> Self {
         let port = Port::free();
-        let state = Arc::new(Mutex::new(State { status: 200, reply: String::new(), requests: Vec::new() }));
+        let state =
+            Arc::new(Mutex::new(State { status: 200, reply: String::new(), responder: None, requests: Vec::new() }));
         let shared = state.clone();
         let handler = move |uri: Uri, headers: HeaderMap, body: String| async move {
             let mut state = shared.lock().unwrap();
-            let (json, answered) = (serde_json::from_str(&body).unwrap_or_default(), state.status);
-            state.requests.push(Delivery { path: uri.to_string(), headers, body, json, answered });
-            (StatusCode::from_u16(answered).unwrap(), state.reply.clone())
+            let json = serde_json::from_str(&body).unwrap_or_default();
+            let request = Delivery { path: uri.to_string(), headers, body, json, answered: 0 };
+            let usual = (state.status, state.reply.clone());
+            let (answered, reply) = state.responder.as_mut().map_or(usual, |respond| respond(&request));
+            state.requests.push(Delivery { answered, ..request });
+            (StatusCode::from_u16(answered).unwrap(), reply)
         };
         let routes = axum::Router::new().fallback(handler);
         let server = Background::serve(&port, |listener| axum::serve(listener, routes).into_future());
@@ -56,6 +64,11 @@ impl Receiver {
     /// Sets the body of the answers.
     pub fn set_reply(&self, reply: &str) {
         self.state.lock().unwrap().reply = reply.to_owned();
+    }
+
+    /// Has each answer depend on its request.
+    pub fn respond_with(&self, responder: impl FnMut(&Delivery) -> (u16, String) + Send + 'static) {
+        self.state.lock().unwrap().responder = Some(Box::new(responder));
     }
 
     /// Every request, accepted or not.

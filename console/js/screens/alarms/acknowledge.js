@@ -1,4 +1,4 @@
-// The form that acknowledges an incident, or many alarms at once.
+// The form that acknowledges an alarm, an incident, or many alarms at once.
 
 import { send } from "../../core/api.js";
 import { h } from "../../core/dom.js";

@@ -1,11 +1,12 @@
 // How one alarm is shown and handled, wherever it appears.
 
-import { path, send } from "../../core/api.js";
+import { path } from "../../core/api.js";
 import { span } from "../../core/format.js";
 import { t } from "../../core/i18n.js";
-import { action, notify } from "../../ui/actions.js";
+import { action } from "../../ui/actions.js";
 import { aside, badge, deviceLink } from "../../ui/parts.js";
 import { because } from "../../ui/status.js";
+import { openAcknowledgeForm } from "./acknowledge.js";
 import { openSilenceForm } from "./silences.js";
 
 /** @import { Look } from "../../ui/parts.js" */
@@ -30,17 +31,31 @@ const RESOLUTIONS = {
 export const levelBadge = (level) => badge(LEVELS.get(level) ?? { tone: "idle", shape: "bell", label: level });
 
 /** @param {Alarm} alarm */
-export function subject({ deviceKey, trigger, reason, covered }) {
+export function subject({ deviceKey, trigger, reason, covered, cause: blindness }) {
+  if (trigger === "blind") return [t("The daemon cannot hear the fleet"), aside(blindness)];
   const behind = covered > 0 && ` · ${t("{n} device behind it|{n} devices behind it", { n: covered })}`;
   const cause = because(trigger === "unstable" ? "flapping" : reason);
   return [deviceLink(deviceKey), aside(trigger === "neverSeen" ? t("It has never been heard") : cause, behind)];
 }
 
 /** @param {Alarm} alarm */
-export function handling({ raisedAt, resolvedAt, resolution, acknowledged, acknowledgedBy, comment, silencedBy }) {
+export function handling({
+  raisedAt,
+  resolvedAt,
+  resolution,
+  trigger,
+  acknowledged,
+  acknowledgedBy,
+  comment,
+  silencedBy,
+}) {
   if (resolvedAt) {
     const label = t("Resolved after {span}", { span: span(resolvedAt - raisedAt) });
-    return [badge({ tone: "good", shape: "check", label }), aside(RESOLUTIONS[resolution ?? ""] ?? resolution)];
+    const hearsAgain = trigger === "blind" && resolution === "recovered" && t("Hears the fleet");
+    return [
+      badge({ tone: "good", shape: "check", label }),
+      aside(hearsAgain || (RESOLUTIONS[resolution ?? ""] ?? resolution)),
+    ];
   }
   const said = [acknowledgedBy, comment].filter(Boolean).join(": ");
   return [
@@ -54,10 +69,7 @@ export function handling({ raisedAt, resolvedAt, resolution, acknowledged, ackno
 
 /** @param {Alarm} alarm */
 export function alarmActions(alarm) {
-  const acknowledge = async () => {
-    await send("POST", path`/alarms/${alarm.id}/ack`, {});
-    notify(t("Acknowledged"));
-  };
+  const acknowledge = () => openAcknowledgeForm(path`/alarms/${alarm.id}/ack`, `${alarm.deviceKey} · ${alarm.rule}`);
   if (alarm.state !== "firing") return [];
   return [
     !alarm.acknowledged && action(t("Acknowledge"), acknowledge),

@@ -12,17 +12,41 @@ import { loadPage, pager, table } from "../../ui/table.js";
 const SHOWN = 10;
 
 /** @param {Delivery} delivery */
-export function deliveryBadge({ state, error }) {
-  if (state === "parked") return badge({ tone: "bad", shape: "cross", label: t("Given up") });
+export function deliveryBadge({ state, error, retrying }) {
+  if (state === "parked")
+    return badge({ tone: "bad", shape: "cross", label: retrying ? t("Still retrying") : t("Given up") });
   return badge({ tone: error ? "warn" : "busy", shape: "clock", label: error ? t("Retrying") : t("Waiting") });
+}
+
+/**
+ * Every delivery waits for a moment, and the screen must not jump about for that.
+ * @param {Delivery} delivery
+ */
+const hasFailed = ({ state, error }) => state === "parked" || Boolean(error);
+
+/** For the overview: which receivers are failing, and why. */
+export function failingDeliveryCard() {
+  /** @param {Page<Delivery>} page */
+  const render = ({ items, total }) => {
+    const failing = new Map(items.filter(hasFailed).map(({ target, error }) => [target, error]));
+    const rows = [...failing].map(([target, error]) => h("li", {}, h("div", {}, h("code", {}, target), aside(error))));
+    const label = t("{n} notification not delivered|{n} notifications not delivered", { n: total });
+    const count = h(
+      "li",
+      {},
+      badge({ tone: "bad", shape: "warning", label }),
+      h("a", { href: "#/alarms" }, t("See all")),
+    );
+    return rows.length > 0 && card(t("Delivery is failing"), h("ul.rows", {}, count, rows));
+  };
+  return live(() => get("/deliveries", { pageSize: SHOWN }), render, 5000, { optional: true });
 }
 
 export function deliveriesCard() {
   /** @param {Page<Delivery>} page */
   const render = (page) => {
     const { items, total } = page;
-    // Every delivery waits for a moment, and the alarms must not jump about for that.
-    if (page.page === 1 && !items.some(({ state, error }) => state === "parked" || error)) return false;
+    if (page.page === 1 && !items.some(hasFailed)) return false;
     const parked = items.some(({ state }) => state === "parked");
     const buttons = parked && [
       action(t("Send all again"), () => replay("/deliveries/replay")),
@@ -43,6 +67,7 @@ function deliveryTable(deliveries) {
     action(t("Discard"), () => discard("DELETE", path`/deliveries/${id}`)),
   ];
   return table(deliveries, (delivery) => delivery.id, [
+    [t("About"), ({ summary }) => summary, "long"],
     [t("To"), ({ target, type, source }) => [h("code", {}, target), aside(`${Object.values(source)[0]} · ${type}`)]],
     [t("State"), deliveryBadge],
     [t("Created"), ({ createdAt }) => timeAgo(createdAt)],

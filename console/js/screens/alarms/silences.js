@@ -12,6 +12,7 @@ import { aside, empty, timeOf } from "../../ui/parts.js";
 import { listEditor } from "../../ui/rows.js";
 import { describeSelector, requireConsent, selectorEditor } from "../../ui/selector.js";
 import { table } from "../../ui/table.js";
+import { scheduleField } from "../schedules/form.js";
 
 export function silenceList() {
   /** @param {Page<Silence>} page */
@@ -20,8 +21,8 @@ export function silenceList() {
     return table(items, (silence) => silence.id, [
       [t("Devices"), (silence) => [describeSelector(silence), silence.comment && aside(silence.comment)]],
       [t("Rule"), ({ rule, level }) => [rule ?? t("Every rule"), level && aside(level)]],
-      [t("Starts"), ({ startsAt }) => timeOf(startsAt)],
-      [t("Ends"), ({ endsAt }) => t("in {span}", { span: span(Math.max(0, endsAt - now())) })],
+      [t("Starts"), ({ startsAt, schedule }) => (schedule ? t("during {schedule}", { schedule }) : timeOf(startsAt))],
+      [t("Ends"), ({ endsAt }) => (endsAt ? t("in {span}", { span: span(Math.max(0, endsAt - now())) }) : t("Never"))],
       [t("Actions"), ({ id }) => action(t("End now"), () => send("DELETE", path`/silences/${id}`)), "buttons"],
     ]);
   };
@@ -29,7 +30,7 @@ export function silenceList() {
 }
 
 /** @param {{ deviceKey?: string, selector?: Selector, rule?: string }} [about] */
-export function openSilenceForm(about) {
+export async function openSilenceForm(about) {
   const keys = listEditor(
     "deviceKeys",
     t("Device keys"),
@@ -39,10 +40,17 @@ export function openSilenceForm(about) {
   const [selector, once] = [selectorEditor({ ...about?.selector, enabled: undefined }), idempotencyKey()];
   const consent = checkbox("all", t("Yes, silence every alarm of the whole fleet"));
   const named = h("output.wide");
+  const duration = /** @type {HTMLInputElement} */ (input("duration", { value: "1h", required: true }));
+  const recurs = await scheduleField(
+    undefined,
+    t("None: once, from now"),
+    t("It then holds whenever the schedule is open."),
+  );
   openForm({
     title: t("New silence"),
     body: [
-      field(t("How long"), input("duration", { value: "1h", required: true }), { hint: t("Such as 30m, 2h or 1d.") }),
+      field(t("How long"), duration, { hint: t("Such as 30m, 2h or 1d.") }),
+      recurs,
       field(t("Rule"), input("rule", { value: about?.rule, placeholder: t("Any") })),
       field(t("Comment"), input("comment")),
       keys.element,
@@ -52,6 +60,7 @@ export function openSilenceForm(about) {
     ],
     verb: t("Silence"),
     changed(entered) {
+      duration.disabled = Boolean(entered("schedule"));
       const n = new Set(keys.read()).size;
       // With keys alone, the selector's count would say "the whole fleet".
       [named.hidden, selector.matches.hidden] = [!n, n > 0 && selector.isEmpty(entered)];
@@ -64,7 +73,8 @@ export function openSilenceForm(about) {
         ...selector.read(entered),
         deviceKeys: keys.read(),
         rule: entered("rule") || undefined,
-        duration: entered("duration"),
+        duration: entered("duration") || undefined,
+        schedule: entered("schedule") || undefined,
         comment: entered("comment") || undefined,
       };
       await send("POST", "/silences", silence, once);

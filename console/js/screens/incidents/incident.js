@@ -18,10 +18,15 @@ const RESOLUTIONS = {
   withdrawn: t("The rule no longer applies"),
 };
 
-/** @param {Record<string, string>} cause */
-export function causeText(cause) {
+/**
+ * @param {Record<string, string>} cause
+ * @param {Selector} selector Without a cause, it is that of the rule.
+ */
+export function causeText(cause, selector) {
   const terms = Object.entries(cause).map(([name, value]) => `${name}=${value}`);
-  return terms.join(t(" and ")) || t("The whole fleet");
+  return (
+    terms.join(t(" and ")) || (Object.keys(selector).length ? t("All of the rule's devices") : t("The whole fleet"))
+  );
 }
 
 /** @param {Incident} incident */
@@ -49,8 +54,8 @@ export function standing({ openedAt, resolvedAt, resolution, suspected, acknowle
 }
 
 /** @param {Incident} incident */
-export function acknowledgeButton({ id, state, acknowledged, cause }) {
-  const open = () => openAcknowledgeForm(path`/incidents/${id}/ack`, causeText(cause));
+export function acknowledgeButton({ id, state, acknowledged, cause, selector }) {
+  const open = () => openAcknowledgeForm(path`/incidents/${id}/ack`, causeText(cause, selector));
   return state === "open" && !acknowledged && action(t("Acknowledge"), open);
 }
 
@@ -58,7 +63,7 @@ export function acknowledgeButton({ id, state, acknowledged, cause }) {
 export function incidentTable(incidents) {
   /** @param {Incident} incident */
   const subject = (incident) => [
-    h("a.key", { href: path`#/incidents/${incident.id}` }, causeText(incident.cause)),
+    h("a.key", { href: path`#/incidents/${incident.id}` }, causeText(incident.cause, incident.selector)),
     aside(extent(incident)),
   ];
   return table(incidents, (incident) => incident.id, [

@@ -24,6 +24,7 @@ const HAPPENINGS = {
   opened: t("Opened"),
   confirmed: t("Confirmed by timeouts"),
   renamed: t("Renamed"),
+  grown: t("Many more devices are down"),
   acknowledged: t("Acknowledged"),
   recovering: t("Most devices are back"),
   resolved: t("Resolved"),
@@ -59,7 +60,7 @@ function render({ incident, devices }) {
   ]);
   const all = h("a", { href: devicesAddress(selectorQuery(selector)) }, t("See all"));
   return [
-    heading(causeText(cause), { parent: [t("Incidents"), "#/incidents"], note: extent(incident), actions }),
+    heading(causeText(cause, selector), { parent: [t("Incidents"), "#/incidents"], note: extent(incident), actions }),
     h(
       "div.columns",
       {},
@@ -84,12 +85,12 @@ function deviceTable(devices) {
 }
 
 /** @param {IncidentDetails} incident */
-function timeline({ timeline, since }) {
+function timeline({ timeline, since, selector }) {
   const entries = timeline.map(({ at, type, cause, count }) =>
     h(
       "li",
       {},
-      h("div", {}, HAPPENINGS[type] ?? type, aside(causeText(cause), " · ", t("{n} down", { n: count }))),
+      h("div", {}, HAPPENINGS[type] ?? type, aside(causeText(cause, selector), " · ", t("{n} down", { n: count }))),
       timeOf(at),
     ),
   );

@@ -15,6 +15,7 @@ import { aside, badge, card, deviceLink, empty, facts, heading, timeAgo, timeOf 
 import { STATUS, STATUSES, because, statusBadge } from "../../ui/status.js";
 import { table } from "../../ui/table.js";
 import { levelBadge, subject } from "../alarms/alarm.js";
+import { failingDeliveryCard } from "../alarms/deliveries.js";
 import { haltCause } from "../firmware/progress.js";
 import { openIncidentsCard } from "../incidents/index.js";
 import { chart } from "./chart.js";
@@ -48,6 +49,7 @@ export function overviewScreen() {
       h(
         "div.stack",
         {},
+        failingDeliveryCard(),
         live(() => get("/ota-progress"), haltedCampaigns, 5000, { optional: true }),
         card(t("Firing alarms"), alarms, h("a", { href: "#/alarms" }, t("See all"))),
         groupsCard(),

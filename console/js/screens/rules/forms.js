@@ -1,17 +1,22 @@
 // The forms for an alarm rule and for a scene.
 
-import { IF_NEW, openForEdit, path, send } from "../../core/api.js";
+import { IF_NEW, get, openForEdit, path, send } from "../../core/api.js";
+import { h } from "../../core/dom.js";
 import { setting } from "../../core/format.js";
 import { t } from "../../core/i18n.js";
 import { toJson } from "../../core/json.js";
+import { explain } from "../../core/refusals.js";
 import { notify } from "../../ui/actions.js";
-import { confirm, field, input, keyIn, openForm, parsed, select, textarea } from "../../ui/form.js";
+import { checkbox, confirm, field, input, keyIn, openForm, parsed, select, textarea } from "../../ui/form.js";
 import { listEditor } from "../../ui/rows.js";
-import { selectorEditor } from "../../ui/selector.js";
+import { requireConsent, selectorEditor } from "../../ui/selector.js";
 import { stepEditor } from "../../ui/steps.js";
 import { LEVELS } from "../alarms/alarm.js";
+import { scheduleOptions } from "../schedules/form.js";
 import { offerBackfill } from "./backfill.js";
-import { ACTIONS, RECEIVERS, RULE_TRIGGERS, TRIGGERS } from "./kinds.js";
+import { contactNames, receivers } from "./channels.js";
+import { escalationEditor } from "./escalation.js";
+import { ACTIONS, RULE_TRIGGERS, TRIGGERS, raising } from "./kinds.js";
 
 /** @import { Content } from "../../core/dom.js" */
 /** @import { Entered } from "../../ui/form.js" */
@@ -25,23 +30,33 @@ import { ACTIONS, RECEIVERS, RULE_TRIGGERS, TRIGGERS } from "./kinds.js";
  * @param {Record<string, string>} form.triggers
  * @param {Content} form.fields
  * @param {(entered: Entered) => object} form.read
+ * @param {(route: string, body: object) => Promise<void>} [form.check] Throws to keep the form open.
  * @param {(name: string, trigger: string) => unknown} [form.saved]
  */
-function openRuleForm({ collection, title, opened: { item: rule, unchanged }, triggers, fields, read, saved }) {
+function openRuleForm({ collection, title, opened: { item: rule, unchanged }, triggers, fields, read, check, saved }) {
   const selector = selectorEditor(rule);
+  const devices = h("div.part", {}, selector.element);
   openForm({
     title: rule ? t("Edit {name}", { name: rule.name }) : title,
     body: [
       field(t("Name"), input("name", { value: rule?.name, required: true, readonly: Boolean(rule) })),
       field(t("When"), select("trigger", Object.entries(triggers), rule?.trigger)),
-      selector.element,
+      devices,
       ...[fields].flat(2),
     ],
     verb: t("Save"),
-    changed: selector.count,
+    changed(entered) {
+      devices.hidden = entered("trigger") === "blind";
+      selector.count(entered);
+    },
     async submit(entered) {
       const name = rule?.name ?? keyIn(entered, "name");
-      const body = { ...rule, trigger: entered("trigger"), ...selector.read(entered), ...read(entered) };
+      const selected = Object.entries(selector.read(entered)).map(([name, value]) => [
+        name,
+        devices.hidden ? undefined : value,
+      ]);
+      const body = { ...rule, trigger: entered("trigger"), ...Object.fromEntries(selected), ...read(entered) };
+      await check?.(collection + path`/${name}`, body);
       await send("PUT", collection + path`/${name}`, body, unchanged);
       notify(t("Saved"));
       await saved?.(name, body.trigger);
@@ -54,7 +69,7 @@ function openRuleForm({ collection, title, opened: { item: rule, unchanged }, tr
  * @param {string} collection
  * @param {string} [name] Absent for a new one.
  */
-const openRule = async (collection, name) =>
+export const openRule = async (collection, name) =>
   name ? openForEdit(collection + path`/${name}`) : { item: undefined, unchanged: IF_NEW };
 
 /** @param {string} [name] */
@@ -62,7 +77,9 @@ export async function openAlarmRuleForm(name) {
   /** @type {Opened<AlarmRule | undefined>} */
   const opened = await openRule("/alarm-rules", name);
   const rule = opened.item;
-  const receivers = stepEditor("notify", t("Notify"), RECEIVERS, rule?.notify ?? []);
+  const [kinds, schedules] = await Promise.all([contactNames().then(receivers), scheduleOptions()]);
+  const channels = stepEditor("notify", t("Notify"), kinds, rule?.notify ?? []);
+  const escalation = escalationEditor(rule?.escalate ?? [], kinds, schedules);
   const groupBy = listEditor(
     "groupBy",
     t("Find causes by"),
@@ -87,14 +104,24 @@ export async function openAlarmRuleForm(name) {
       }),
       field(t("Level"), select("level", levels, level)),
       groupBy.element,
-      receivers.element,
+      channels.element,
+      escalation.element,
+      field(
+        t("Remind every"),
+        input("repeat", { value: rule?.repeat && setting(rule.repeat), placeholder: t("Never") }),
+        {
+          hint: t("Until somebody acknowledges it."),
+        },
+      ),
     ],
     read: (entered) => ({
       level: entered("level"),
       for: entered("for"),
       groupWait: entered("groupWait"),
       groupBy: groupBy.read(),
-      notify: receivers.read(),
+      notify: channels.read(),
+      escalate: escalation.read(),
+      repeat: entered("repeat") || undefined,
     }),
     saved: (name, trigger) => trigger === "offline" && offerBackfill(name),
   });
@@ -105,7 +132,15 @@ export async function openSceneForm(name) {
   /** @type {Opened<Scene | undefined>} */
   const opened = await openRule("/scenes", name);
   const scene = opened.item;
-  const actions = stepEditor("actions", t("Do, in this order"), ACTIONS, scene?.actions ?? []);
+  /** @type {Page<AlarmRule>} */
+  const { items: rules } = await get("/alarm-rules", { pageSize: 1000 });
+  const alarm = raising(rules.filter(({ trigger }) => trigger === "scene").map(({ name }) => name));
+  const actions = stepEditor("actions", t("Do, in this order"), { ...ACTIONS, alarm }, scene?.actions ?? [], {
+    ordered: true,
+  });
+  const consent = checkbox("warned", t("Save it all the same"));
+  requireConsent(consent, false);
+  let warnedOf = "";
   const conditions = textarea("conditions", toJson(scene?.conditions), {
     placeholder: '{"time": {"from": "22:00", "to": "06:00", "zone": "Asia/Shanghai"}}',
   });
@@ -114,7 +149,17 @@ export async function openSceneForm(name) {
     title: t("New scene"),
     opened,
     triggers: TRIGGERS,
-    fields: [actions.element, field(t("Conditions, as JSON"), conditions, { wide: true })],
+    fields: [actions.element, field(t("Conditions, as JSON"), conditions, { wide: true }), consent],
+    async check(route, body) {
+      /** @type {{ warnings?: string[] }} */
+      const { warnings = [] } = await send("PUT", `${route}?dryRun=true`, body);
+      // The number of waiting runs may have changed since the warning was shown.
+      const subject = warnings.join().replace(/\d+$|\d+,/, "");
+      if (!subject || subject === warnedOf) return;
+      warnedOf = subject;
+      requireConsent(consent, true);
+      throw new Error(explain(warnings.join("\n")));
+    },
     read: (entered) => ({
       actions: actions.read(),
       conditions: entered("conditions") ? parsed("conditions", entered("conditions")) : undefined,
@@ -127,7 +172,9 @@ export async function openSceneForm(name) {
  * @param {string} name
  */
 export function confirmDeletion(collection, name) {
-  confirm(t("Delete {name}?", { name }), t("This cannot be undone."), t("Delete"), async () => {
+  const resolves =
+    collection === "/alarm-rules" ? t("Its alarms are resolved, and those who were paged are told.") : "";
+  confirm(t("Delete {name}?", { name }), `${resolves} ${t("This cannot be undone.")}`.trim(), t("Delete"), async () => {
     await send("DELETE", collection + path`/${name}`);
     notify(t("Deleted"));
   });

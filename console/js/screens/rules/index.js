@@ -1,18 +1,20 @@
-// The alarm rules, the scenes and the schedules.
+// The alarm rules, the contacts, the scenes and the schedules.
 
-import { get, path, send } from "../../core/api.js";
+import { get, path } from "../../core/api.js";
 import { h } from "../../core/dom.js";
 import { SECOND, span } from "../../core/format.js";
 import { t } from "../../core/i18n.js";
-import { action, notify } from "../../ui/actions.js";
+import { action } from "../../ui/actions.js";
 import { live } from "../../ui/live.js";
 import { aside, card, empty, heading } from "../../ui/parts.js";
 import { describeSelector } from "../../ui/selector.js";
 import { table } from "../../ui/table.js";
 import { levelBadge } from "../alarms/alarm.js";
 import { schedulesCard } from "../schedules/index.js";
+import { receivers, testChannels } from "./channels.js";
+import { contactsCard } from "./contacts.js";
 import { confirmDeletion, openAlarmRuleForm, openSceneForm } from "./forms.js";
-import { ACTIONS, RECEIVERS, RULE_TRIGGERS, stepList } from "./kinds.js";
+import { ACTIONS, RULE_TRIGGERS, stepList } from "./kinds.js";
 
 const ALL = { pageSize: 1000 };
 
@@ -24,6 +26,7 @@ export function rulesScreen() {
       live(() => get("/alarm-rules", ALL), ruleTable, 10_000),
       action(t("New alarm rule"), () => openAlarmRuleForm(), { shape: "plus" }),
     ),
+    contactsCard(),
     card(
       t("Scenes"),
       live(() => get("/scenes", ALL), sceneTable, 10_000),
@@ -49,7 +52,7 @@ function ruleTable({ items }) {
   ];
   /** @param {AlarmRule} rule */
   const buttons = (rule) => [
-    rule.notify.length > 0 && action(t("Test"), () => test(rule.name)),
+    (rule.notify.length > 0 || rule.escalate) && action(t("Test"), () => testChannels(path`/alarm-rules/${rule.name}`)),
     action(t("Edit"), () => openAlarmRuleForm(rule.name)),
     action(t("Delete"), () => confirmDeletion("/alarm-rules", rule.name)),
   ];
@@ -57,19 +60,23 @@ function ruleTable({ items }) {
     [t("Name"), ({ name }) => h("span.key", {}, name)],
     [t("Level"), ({ level }) => levelBadge(level)],
     [t("When"), when],
-    [t("Devices"), describeSelector],
-    [t("Notify"), (rule) => stepList(RECEIVERS, rule.notify) || aside(t("Shown here only")), "long"],
+    [t("Devices"), (rule) => rule.trigger !== "blind" && describeSelector(rule)],
+    [t("Notify"), paging, "long"],
     [t("Actions"), buttons, "buttons"],
   ]);
 }
 
-/** @param {string} name */
-async function test(name) {
-  /** @type {{ results: { target: string, delivered: boolean, error: string | null }[] }} */
-  const { results } = await send("POST", path`/alarm-rules/${name}/test`);
-  const failures = results.filter(({ delivered }) => !delivered).map(({ target, error }) => `${target}: ${error}`);
-  if (failures.length) throw new Error(failures.join("; "));
-  notify(t("The test notification was delivered"));
+/** @param {AlarmRule} rule */
+function paging({ notify, escalate = [], repeat }) {
+  const steps = escalate.flatMap(({ after, schedule, notify }) => [
+    aside(t("after {span}", { span: span(after * SECOND) }), schedule && `, ${t("during {schedule}", { schedule })}`),
+    stepList(receivers(), notify),
+  ]);
+  return [
+    stepList(receivers(), notify) || aside(t("Shown here only")),
+    steps,
+    repeat && aside(t("reminds every {span}", { span: span(repeat * SECOND) })),
+  ];
 }
 
 /** @param {Page<Scene>} page */

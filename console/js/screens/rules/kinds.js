@@ -1,4 +1,4 @@
-// The kinds of trigger, receiver and action that rules and scenes are made of.
+// The kinds of trigger and action that rules and scenes are made of.
 
 import { h } from "../../core/dom.js";
 import { setting } from "../../core/format.js";
@@ -6,6 +6,7 @@ import { t } from "../../core/i18n.js";
 import { toJson } from "../../core/json.js";
 import { parsed } from "../../ui/form.js";
 import { kindOf } from "../../ui/steps.js";
+import { WEBHOOK } from "./channels.js";
 
 /** @import { Kind, Step } from "../../ui/steps.js" */
 
@@ -20,31 +21,29 @@ export const TRIGGERS = {
 export const RULE_TRIGGERS = {
   ...TRIGGERS,
   neverSeen: t("A device is registered and never heard"),
+  blind: t("The daemon cannot hear the fleet"),
   scene: t("A scene raises it"),
 };
 
 /** @param {unknown} value */
 const asText = (value) => (typeof value === "string" ? value : toJson(value));
 
-/** @type {Kind} */
-const webhook = {
-  label: "Webhook",
-  inputs: [["URL", "https://"], [t("Signing secret, if any")]],
-  show: (step) => [step.webhook, step.secret],
-  read: ([webhook, secret]) => ({ webhook, secret: secret || undefined }),
-};
-
-/** @type {Record<string, Kind>} */
-export const RECEIVERS = {
-  webhook,
-  mqtt: { label: "MQTT", inputs: [[t("Topic")]], show: (step) => [step.mqtt], read: ([mqtt]) => ({ mqtt }) },
-  alertmanager: {
-    label: "Alertmanager",
-    inputs: [["URL", "http://"]],
-    show: (step) => [step.alertmanager],
-    read: ([alertmanager]) => ({ alertmanager }),
-  },
-};
+/**
+ * @param {string[]} rules Those that a scene can raise.
+ * @returns {Kind}
+ */
+export const raising = (rules) => ({
+  label: t("Raise"),
+  inputs: [
+    [
+      t("Rule"),
+      undefined,
+      rules.length ? rules.map((name) => [name, name]) : [["", t("No rule is raised by a scene")]],
+    ],
+  ],
+  show: ({ alarm }) => [alarm.rule],
+  read: ([rule]) => ({ alarm: { rule } }),
+});
 
 /** @type {Record<string, Kind>} */
 export const ACTIONS = {
@@ -70,13 +69,8 @@ export const ACTIONS = {
       },
     }),
   },
-  webhook,
-  alarm: {
-    label: t("Raise"),
-    inputs: [[t("Rule")]],
-    show: ({ alarm }) => [alarm.rule],
-    read: ([rule]) => ({ alarm: { rule } }),
-  },
+  webhook: WEBHOOK,
+  alarm: raising([]),
   wait: {
     label: t("Wait"),
     inputs: [[t("How long"), "5m"]],

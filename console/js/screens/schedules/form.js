@@ -1,4 +1,4 @@
-// The form for a schedule, and the field that gives one to a product or a device.
+// The form for a schedule, and the field that gives one to a product, a device, a contact or a silence.
 
 import { IF_NEW, get, openForEdit, path, send } from "../../core/api.js";
 import { h } from "../../core/dom.js";
@@ -37,17 +37,22 @@ export async function openScheduleForm(name) {
   });
 }
 
+/** @returns {Promise<[value: string, label: string][]>} */
+export async function scheduleOptions() {
+  /** @type {Page<Schedule>} */
+  const { items } = await get("/schedules", { pageSize: 1000 });
+  return items.map(({ name }) => [name, name]);
+}
+
 /**
- * The field `schedule` of a product's or a device's form.
+ * The field `schedule` of a form.
  * @param {string | null | undefined} chosen
  * @param {string} none What having no schedule of its own means.
  */
-export async function scheduleField(chosen, none) {
-  /** @type {Page<Schedule>} */
-  const { items } = await get("/schedules", { pageSize: 1000 });
-  /** @type {[string, string][]} */
-  const names = items.map(({ name }) => [name, name]);
-  return field(t("Schedule"), select("schedule", [["", none], ...names], chosen), {
-    hint: t("Outside its hours, being offline raises no alarm. Schedules are made under Rules."),
-  });
+export async function scheduleField(
+  chosen,
+  none,
+  hint = t("Outside its hours, being offline raises no alarm. Schedules are made under Rules."),
+) {
+  return field(t("Schedule"), select("schedule", [["", none], ...(await scheduleOptions())], chosen), { hint });
 }

@@ -1,6 +1,7 @@
 //! `presenced alarms`.
 
 mod backfill;
+mod contacts;
 mod filter;
 mod list;
 mod silence;
@@ -9,6 +10,7 @@ mod test;
 use std::process::ExitCode;
 
 pub use backfill::request_backfill;
+pub use contacts::ContactsCommand;
 pub use list::AckArgs;
 
 use crate::terminal::ClientContext;

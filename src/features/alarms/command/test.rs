@@ -19,21 +19,30 @@ pub struct Test {
 }
 
 impl Test {
-    pub async fn run(self, ClientContext { client, json }: ClientContext) -> anyhow::Result<ExitCode> {
-        let spinner = output::progress("Sending", None);
-        let answer: Value = client.post(&["alarm-rules", &self.rule, "test"], &json!({})).json().await?;
-        drop(spinner);
-        let ChannelTestResults { results } = ChannelTestResults::deserialize(&answer)?;
-        let all_delivered = !results.is_empty() && results.iter().all(|result| result.error.is_none());
-        output::json_or_text(json, &answer, |_: Value| {
-            if results.is_empty() {
-                return output::line(format!("The rule {} has no channels under notify.", self.rule));
-            }
-            let row = |ChannelTestResult { target, error, .. }| {
-                [target, error.map_or("delivered".into(), |why| format!("failed: {why}"))]
-            };
-            output::table(Some(["TARGET", "RESULT"]), results.into_iter().map(row))
-        })?;
-        Ok(if all_delivered { ExitCode::SUCCESS } else { EXIT_CHECK_FAILED.into() })
+    pub async fn run(self, context: ClientContext) -> anyhow::Result<ExitCode> {
+        send_test(&context, "alarm-rules", &self.rule).await
     }
+}
+
+/// Tests the channels of a rule or a contact, and prints what became of each.
+pub async fn send_test(
+    ClientContext { client, json }: &ClientContext,
+    collection: &str,
+    name: &Key,
+) -> anyhow::Result<ExitCode> {
+    let spinner = output::progress("Sending", None);
+    let answer: Value = client.post(&[collection, name, "test"], &json!({})).json().await?;
+    drop(spinner);
+    let ChannelTestResults { results } = ChannelTestResults::deserialize(&answer)?;
+    let all_delivered = !results.is_empty() && results.iter().all(|result| result.error.is_none());
+    output::json_or_text(*json, &answer, |_: Value| {
+        if results.is_empty() {
+            return output::line(format!("{name} has no channels under notify."));
+        }
+        let row = |ChannelTestResult { target, error, .. }| {
+            [target, error.map_or("delivered".into(), |why| format!("failed: {why}"))]
+        };
+        output::table(Some(["TARGET", "RESULT"]), results.into_iter().map(row))
+    })?;
+    Ok(if all_delivered { ExitCode::SUCCESS } else { EXIT_CHECK_FAILED.into() })
 }

@@ -159,7 +159,7 @@ impl<'a> Search<'a> {
     /// they are known to do as badly.
     fn simplify(&self, mut terms: Vec<Term>) -> Vec<Term> {
         while !terms.is_empty() {
-            let window = self.best_window(&by_age(&self.members(&terms)));
+            let window = self.best_window(&terms, &self.members(&terms));
             let rate = window.tally.rate().min(0.95);
             let without = |index: usize| {
                 let wider = [&terms[..index], &terms[index + 1..]].concat();
@@ -181,14 +181,28 @@ impl<'a> Search<'a> {
         terms
     }
 
-    fn best_window(&self, by_age: &[Tally; AGES]) -> Window {
+    /// How much of the fleet's excess of failures is spread over it. The rest is gathered in values of one column, as
+    /// when many sites fail at once, and must not make each of those look ordinary.
+    fn spread_share(&self, column: usize) -> f64 {
+        let total = self.breakdown.total;
+        let high_rate = (2.0 * total.rate()).min((1.0 + total.rate()) / 2.0);
+        let gathered = self.breakdown.by_value[column]
+            .iter()
+            .filter(|it| it.failing >= MIN_DEVICES as f64 && it.rate() >= high_rate);
+        let rest = gathered.fold(total, |rest, &part| rest - part);
+        if total.excess() > 0.0 { (rest.excess() / total.excess()).clamp(0.0, 1.0) } else { 1.0 }
+    }
+
+    fn best_window(&self, terms: &[Term], members: &[Observation]) -> Window {
+        let (by_age, spread_share) =
+            (by_age(members), terms.first().map_or(1.0, |&(column, _)| self.spread_share(column)));
         let (mut best, mut tally, mut everyone) = (Window::default(), Tally::default(), Tally::default());
         for (age, (&own, &all)) in by_age.iter().zip(&self.breakdown.by_age).enumerate() {
             (tally, everyone) = (tally + own, everyone + all);
             // The added devices keep a rest of very few from counting for much.
             let rest = everyone - tally + Tally { devices: 10.0, ..Tally::default() };
             let usual = tally.usual / tally.devices.max(1.0);
-            let expected_rate = usual + rest.excess().max(0.0) * (1.0 - usual);
+            let expected_rate = usual + spread_share * rest.excess().max(0.0) * (1.0 - usual);
             if tally.rate() > expected_rate && tally.score(expected_rate) > best.score {
                 best = Window { age, tally, expected_rate, score: tally.score(expected_rate) };
             }
@@ -199,7 +213,7 @@ impl<'a> Search<'a> {
     /// Makes a finding of a description if its failures are both too many for chance and enough to matter.
     fn judge(&self, terms: Vec<Term>) -> Option<Finding> {
         let members = self.members(&terms);
-        let Window { tally, expected_rate, score, .. } = self.best_window(&by_age(&members));
+        let Window { tally, expected_rate, score, .. } = self.best_window(&terms, &members);
         let allowance: f64 = terms.iter().map(|&(column, _)| self.allowances[column]).sum();
         let is_confirmed =
             self.strength == Strength::Down && members.iter().filter(|it| it.is_offline).count() >= MIN_DEVICES;

@@ -41,6 +41,7 @@ pub struct Plan {
 pub enum Happening {
     Opened(Cause),
     Renamed(Cause),
+    Grown(Cause),
     Ended(Cause),
     /// A device went offline. The flag says that no outage held its alarm.
     Alarm(usize, bool),
@@ -199,6 +200,7 @@ impl Simulation {
                     Happening::Opened(outage.cause)
                 }
                 Decision::Renamed(index) => Happening::Renamed(self.open[index].cause.clone()),
+                Decision::Grown(index) => Happening::Grown(self.open[index].cause.clone()),
                 Decision::End(index, _) => {
                     closed.push(index);
                     Happening::Ended(self.open[index].cause.clone())

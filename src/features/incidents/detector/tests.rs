@@ -5,7 +5,7 @@ use super::{DeviceFacts, DeviceState, Millis};
 use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
 
-use Happening::{Alarm, Ended, Opened, Renamed};
+use Happening::{Alarm, Ended, Grown, Opened, Renamed};
 
 const SECOND: Millis = 1000;
 const SITE: usize = 0;
@@ -102,6 +102,41 @@ fn devices_that_stay_down_make_an_incident_only_if_they_have_a_cause_of_their_ow
         incidents(&mut fleet, 200 * SECOND),
         [Opened(cause(&[])), Ended(cause(&[])), Opened(cause(&[(SITE, 2)]))]
     );
+}
+
+#[test]
+fn a_partial_outage_that_later_becomes_total_is_news() {
+    let mut fleet = warm(PLAN);
+    fleet.fail(&[(SITE, 2)], 0.3, 6000 * SECOND);
+    assert_eq!(incidents(&mut fleet, 200 * SECOND), [Opened(cause(&[(SITE, 2)]))]);
+    fleet.fail(&[(SITE, 2)], 1.0, 6000 * SECOND);
+    assert_eq!(story(&mut fleet, 60 * SECOND), [Grown(cause(&[(SITE, 2)]))]);
+}
+
+#[test]
+fn the_sites_that_a_larger_outage_leaves_down_are_named() {
+    let mut fleet = warm(PLAN);
+    [1, 2, 3, 4].into_iter().for_each(|site| drop(fleet.fail(&[(SITE, site)], 1.0, 6000 * SECOND)));
+    fleet.fail(&[], 1.0, 60 * SECOND);
+    let happened = story(&mut fleet, 200 * SECOND);
+    assert_eq!((&happened[..2], fleet.open.len()), (&[Opened(cause(&[])), Ended(cause(&[]))][..], 4));
+}
+
+#[test]
+fn a_gap_of_our_own_does_not_make_a_partial_outage_seem_to_grow_and_recover() {
+    let mut fleet = warm(Plan { timeout: 600 * SECOND, ..PLAN });
+    fleet.fail(&[(SITE, 2)], 0.45, 6000 * SECOND);
+    assert_eq!(incidents(&mut fleet, 30 * SECOND), [Opened(cause(&[(SITE, 2)]))]);
+    fleet.fail(&[], 1.0, 20 * SECOND);
+    fleet.table.note_gap(fleet.now + 20 * SECOND, 60 * SECOND);
+    assert_eq!(incidents(&mut fleet, 200 * SECOND), []);
+}
+
+#[test]
+fn many_small_sites_do_not_hide_each_other() {
+    let mut fleet = warm(Plan { devices: 900, values: [60, 1, 3, 4, 2], ..PLAN });
+    (0..18).for_each(|site| drop(fleet.fail(&[(SITE, site)], 1.0, 6000 * SECOND)));
+    assert_eq!(incidents(&mut fleet, 60 * SECOND).len(), 18);
 }
 
 #[test]

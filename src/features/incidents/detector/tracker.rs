@@ -37,7 +37,12 @@ pub struct Outage {
     pub peak: usize,
     /// How many devices the cause describes.
     pub of: usize,
-    /// Since when nearly all have been back.
+    /// The most that it has described.
+    pub largest_of: usize,
+    /// Every device that had failed by this time was seen to. Later ones may only seem to, because we were blind or
+    /// their schedule has closed.
+    pub observed_until: Millis,
+    /// Since when most have been back, and hardly any more have come.
     pub settling_since: Option<Millis>,
 }
 
@@ -61,12 +66,16 @@ pub enum Decision {
     Open(Outage),
     /// The outage has been given a new cause.
     Renamed(usize),
+    /// Many more of its devices have failed, too late to be part of what was paged for.
+    Grown(usize),
     End(usize, Ending),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Ending {
     Back,
+    /// Its devices have been deleted, disabled or moved to other groups.
+    Removed,
     /// It has turned out to be part of another outage.
     MergedInto(usize),
 }
@@ -93,11 +102,22 @@ impl Outage {
     }
 
     fn has(&self, group: &Group, table: &DeviceTable, slot: usize) -> bool {
+        self.seems_to_have(group, table, slot) && self.is_proven(table, slot)
+    }
+
+    fn seems_to_have(&self, group: &Group, table: &DeviceTable, slot: usize) -> bool {
         let row = &table.rows[slot];
         group.contains(slot)
             && row.worked_until() < self.worked_before
             && row.offline_since().is_none_or(|since| since >= self.offline_from)
             && row.down_since(table.now).is_some()
+    }
+
+    fn is_proven(&self, table: &DeviceTable, slot: usize) -> bool {
+        let is_failure = |strength| table.sign(slot, strength).is_some_and(|sign| sign.is_failure);
+        table.rows[slot].down_since(self.observed_until).is_some_and(|since| since <= self.observed_until)
+            || is_failure(Strength::Late)
+            || is_failure(Strength::Down)
     }
 
     fn down(&self, table: &DeviceTable, rule: usize) -> Vec<usize> {
@@ -113,8 +133,18 @@ impl Outage {
 
     /// Counts its devices again, and returns those that are down.
     fn recount(&mut self, table: &mut DeviceTable, rule: usize) -> Vec<usize> {
-        let down = self.down(table, rule);
-        self.of = Group::new(table, rule, &self.cause).slots().count();
+        let group = Group::new(table, rule, &self.cause);
+        let seeming = group.slots().filter(|&slot| self.seems_to_have(&group, table, slot));
+        let (down, unproven): (Vec<_>, Vec<_>) = seeming.partition(|&slot| self.is_proven(table, slot));
+        if unproven.is_empty() {
+            self.observed_until = table.now;
+        }
+        self.of = group.slots().count();
+        self.largest_of = self.largest_of.max(self.of);
+        // The wait for the last devices starts again while many are still coming back.
+        if down.len() < self.count && down.len() * 5 > self.peak {
+            self.settling_since = None;
+        }
         self.offline = down.iter().filter(|&&slot| table.rows[slot].offline_since().is_some()).count();
         (self.count, self.peak) = (down.len(), self.peak.max(down.len()));
         if self.count * 5 >= self.of {
@@ -123,13 +153,14 @@ impl Outage {
         down
     }
 
-    /// It is over once nearly all its devices are back, and the others have had the time to send a report.
-    fn is_over(&mut self, table: &DeviceTable, down: &[usize]) -> bool {
-        let are_most_back = self.count * 5 <= self.peak || (self.count < MIN_DEVICES && self.count * 2 <= self.peak);
+    /// It ends once at least half of its devices are back, and the others have had the time to send a report.
+    fn ending(&mut self, table: &DeviceTable, down: &[usize]) -> Option<Ending> {
+        let are_most_back = self.count * 2 <= self.peak;
         self.settling_since = are_most_back.then(|| self.settling_since.unwrap_or(table.now));
         let patience = |row: &Row| row.cadence.patience(1).unwrap_or(row.timeout);
         let wait = median(down.iter().map(|&slot| patience(&table.rows[slot]))).min(LONGEST_SETTLING);
-        self.settling_since.is_some_and(|since| since + wait <= table.now)
+        let were_removed = (self.largest_of - self.of) * 2 > self.peak - self.count;
+        (self.settling_since? + wait <= table.now).then_some(if were_removed { Ending::Removed } else { Ending::Back })
     }
 }
 
@@ -162,9 +193,11 @@ impl Tracker {
             let replaced = Vec::from_iter((0..open.len()).filter(is_replaced).filter(|_| same.is_none()));
             if let Some(index) = same {
                 is_handled[index] = true;
-                if new >= MIN_DEVICES.max(open[index].count / 10) {
+                let is_late = open[index].worked_before <= table.now;
+                if new >= MIN_DEVICES.max(open[index].count / if is_late { 2 } else { 10 }) {
                     open[index].worked_before = table.now + SPREAD;
                     open[index].recount(table, rule.index);
+                    decisions.extend(is_late.then_some(Decision::Grown(index)));
                 }
                 continue;
             } else if replaced.is_empty() && (new < MIN_DEVICES.max(suspect.failing.len() / 5) || room == 0) {
@@ -193,9 +226,9 @@ impl Tracker {
             }
         }
         for (index, outage) in open.iter_mut().enumerate() {
-            let is_decided = |it: &Decision| matches!(it, Decision::Renamed(of) | Decision::End(of, _) if *of == index);
-            if !decisions.iter().any(is_decided) && outage.is_over(table, &down[index]) {
-                decisions.push(Decision::End(index, Ending::Back));
+            let is_decided = |it: &Decision| matches!(it, Decision::Renamed(of) | Decision::Grown(of) | Decision::End(of, _) if *of == index);
+            if !decisions.iter().any(is_decided) {
+                decisions.extend(outage.ending(table, &down[index]).map(|ending| Decision::End(index, ending)));
             }
         }
         decisions

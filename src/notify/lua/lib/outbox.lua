@@ -4,25 +4,27 @@
 --   STATE       the last number given out, and how many were parked or dropped since the last claim
 --   DELIVERIES  id to JSON
 --   PLACES      id to its place, '<endpoint> <number> <id>'; a number is a time in microseconds
---   QUEUES      the places of those that wait, in the order of the text
+--   QUEUES      the places of those that wait or are parked in place, in the order of the text
 --   WAITING, PARKED   ids by number
 --   ERRORS      id to why it is parked
 --   DISCARDED   the latest ids that were given up, by time
 --   DUE         endpoints with a queue, by their next attempt or by the end of their owner's lease
 --   OWNERS      endpoint to the token of whoever is sending to it
 --   TROUBLES    endpoint to JSON about its failures in a row
+--   PACES       endpoint to two times: until when its requests have used up its pace, and the
+--               earliest for the next one
 
 local STATE, DELIVERIES, PLACES, QUEUES, WAITING, PARKED, ERRORS, DISCARDED, DUE, OWNERS, TROUBLES = unpack(KEYS, 1, 11)
+local PACES = KEYS[12]
 local queue_limit, parked_limit = tonumber(ARGV[1]), tonumber(ARGV[2])
 
 local function split_place(place)
   return string.match(place, '^(%S+) (%d+) (%S+)$')
 end
 
--- The first ids in an endpoint's queue, of those numbered below `before` if that is given.
-local function front(endpoint, count, before)
-  local last = '(' .. endpoint .. (before and string.format(' %016d', before) or '!')
-  local ids = redis.call('ZRANGEBYLEX', QUEUES, '[' .. endpoint .. ' ', last, 'LIMIT', 0, count)
+-- The first ids in an endpoint's queue.
+local function front(endpoint, count)
+  local ids = redis.call('ZRANGEBYLEX', QUEUES, '[' .. endpoint .. ' ', '(' .. endpoint .. '!', 'LIMIT', 0, count)
   for i, place in ipairs(ids) do
     ids[i] = select(3, split_place(place))
   end
@@ -58,14 +60,17 @@ local function is_repeat(id)
   return string.sub(id, 1, 7) == 'repeat_'
 end
 
-local function park(id, reason)
-  if is_repeat(id) then
-    remove({ id })
-  elseif redis.call('ZREM', WAITING, id) == 1 then
-    local place = redis.call('HGET', PLACES, id)
+-- Unless it is parked `in_place`, it leaves its queue and is no longer tried.
+local function park(id, reason, in_place)
+  local place = redis.call('HGET', PLACES, id)
+  if is_repeat(id) or not place then
+    return remove({ id })
+  elseif not in_place then
     redis.call('ZREM', QUEUES, place)
+  end
+  redis.call('HSET', ERRORS, id, reason)
+  if redis.call('ZREM', WAITING, id) == 1 then
     redis.call('ZADD', PARKED, (select(2, split_place(place))), id)
-    redis.call('HSET', ERRORS, id, reason)
     redis.call('HINCRBY', STATE, 'parked', 1)
   end
 end

@@ -1,0 +1,62 @@
+// Contacts: the list, and the form for one.
+
+import { get, path, send } from "../../core/api.js";
+import { h } from "../../core/dom.js";
+import { t } from "../../core/i18n.js";
+import { action, notify } from "../../ui/actions.js";
+import { field, input, keyIn, openForm } from "../../ui/form.js";
+import { live } from "../../ui/live.js";
+import { card, empty } from "../../ui/parts.js";
+import { stepEditor } from "../../ui/steps.js";
+import { table } from "../../ui/table.js";
+import { scheduleField } from "../schedules/form.js";
+import { CHANNELS, testChannels } from "./channels.js";
+import { confirmDeletion, openRule } from "./forms.js";
+import { stepList } from "./kinds.js";
+
+export function contactsCard() {
+  return card(
+    t("Contacts"),
+    live(() => get("/contacts", { pageSize: 1000 }), contactTable, 10_000),
+    action(t("New contact"), () => openContactForm(), { shape: "plus" }),
+  );
+}
+
+/** @param {Page<Contact>} page */
+function contactTable({ items }) {
+  if (!items.length) return empty("send", t("No contacts"), t("A contact is a set of channels that rules share."));
+  /** @param {Contact} contact */
+  const buttons = ({ name, notify }) => [
+    notify.length > 0 && action(t("Test"), () => testChannels(path`/contacts/${name}`)),
+    action(t("Edit"), () => openContactForm(name)),
+    action(t("Delete"), () => confirmDeletion("/contacts", name)),
+  ];
+  return table(items, ({ name }) => name, [
+    [t("Name"), ({ name }) => h("span.key", {}, name)],
+    [t("Channels"), ({ notify }) => stepList(CHANNELS, notify), "long"],
+    [t("Paged"), ({ schedule }) => (schedule ? t("during {schedule}", { schedule }) : t("At any time"))],
+    [t("Actions"), buttons, "buttons"],
+  ]);
+}
+
+/** @param {string} [name] */
+async function openContactForm(name) {
+  /** @type {Opened<Contact | undefined>} */
+  const { item: contact, unchanged } = await openRule("/contacts", name);
+  const channels = stepEditor("notify", t("Channels"), CHANNELS, contact?.notify ?? [{ email: "" }]);
+  const hint = t("Outside it, the contact is not paged. When it opens, it hears what nobody has acknowledged.");
+  openForm({
+    title: name ? t("Edit {name}", { name }) : t("New contact"),
+    body: [
+      field(t("Name"), input("name", { value: name, required: true, readonly: Boolean(name) })),
+      await scheduleField(contact?.schedule, t("At any time"), hint),
+      channels.element,
+    ],
+    verb: t("Save"),
+    async submit(entered) {
+      const body = { notify: channels.read(), schedule: entered("schedule") || undefined };
+      await send("PUT", path`/contacts/${name ?? keyIn(entered, "name")}`, body, unchanged);
+      notify(t("Saved"));
+    },
+  });
+}

@@ -1,0 +1,103 @@
+//! Has undelivered notifications follow their channels: when a rule, a contact or a scene is given a new address, token
+//! or template, what waits or is parked gets it too, and is tried at once.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use crate::engine::dispatch::timer::Timer;
+use crate::features::alarms::{Alarms, Policy, Route};
+use crate::features::scenes::{Scene, Scenes};
+use crate::model::{self, Key};
+use crate::notify::{Channel, Delivery, Outbox, Source, Transport};
+use crate::redis::{StoreResult, Wakeup};
+use crate::rules::RuleSet;
+use crate::runtime::lock;
+
+pub const WAKEUP: Wakeup = Wakeup("channel changes");
+/// A delivery that was being made during a change may still have the old settings, so all are checked again after this.
+const SECOND_LOOK: Duration = Duration::from_secs(3);
+
+#[derive(Clone)]
+pub struct DeliveriesState {
+    pub outbox: Outbox,
+    pub transport: Transport,
+    pub alarms: Alarms,
+    pub scenes: Scenes,
+}
+
+/// The channels of all rules and scenes, as they are now.
+pub struct CurrentChannels {
+    policy: Policy,
+    routes: Mutex<HashMap<Key, Route>>,
+    scenes: Arc<RuleSet<Scene>>,
+    transport: Transport,
+}
+
+impl CurrentChannels {
+    pub async fn read(state: &DeliveriesState) -> StoreResult<Self> {
+        let (policy, scenes) = tokio::try_join!(state.alarms.policy(), state.scenes.rules.current())?;
+        Ok(Self { policy, routes: Mutex::default(), scenes, transport: state.transport.clone() })
+    }
+
+    pub fn follow(&self, delivery: &mut Delivery) {
+        let Delivery { source, request, channel: id, .. } = delivery;
+        let current = match source {
+            Source::Rule(name) => {
+                let mut routes = lock(&self.routes);
+                let route = routes.entry(name.clone()).or_insert_with(|| self.policy.route(name, model::now()));
+                // A delivery of an earlier release names no channel, but its address gives the id that the channel had.
+                let by_id =
+                    route.recipient(id.as_deref().unwrap_or(&request.endpoint())).map(|recipient| &recipient.channel);
+                by_id.or_else(|| route.channels().find(|channel| request.calls(channel))).cloned()
+            }
+            Source::Scene(name) => {
+                let webhooks = self
+                    .scenes
+                    .get(name)
+                    .map(|scene| scene.webhooks(self.scenes.incarnation(name)))
+                    .unwrap_or_default();
+                let channels = Vec::from_iter(webhooks.into_iter().map(|(id, webhook)| (id, Channel::from(webhook))));
+                let same_url = Vec::from_iter(channels.iter().filter(|(_, channel)| request.calls(channel)));
+                match same_url[..] {
+                    [(_, only)] => Some(only.clone()),
+                    _ => channels
+                        .iter()
+                        .find(|(other, _)| Some(other) == id.as_ref())
+                        .map(|(_, channel)| channel.clone()),
+                }
+            }
+            Source::Campaign(_) => None,
+        };
+        current.inspect(|channel| request.follow(channel, &self.transport));
+    }
+}
+
+pub struct ChannelFollower {
+    pub state: DeliveriesState,
+    /// The revisions that all deliveries were last checked against, and when to check them a second time.
+    pub checked: Option<([u64; 3], Option<Instant>)>,
+}
+
+impl Timer for ChannelFollower {
+    const WAKEUP: Wakeup = WAKEUP;
+    const PURPOSE: &'static str = "move notifications to their channels' new addresses";
+
+    async fn step(&mut self) -> anyhow::Result<Duration> {
+        let current = CurrentChannels::read(&self.state).await?;
+        let revisions = [current.policy.rules.revision, current.policy.contacts.revision, current.scenes.revision];
+        let again_at = match self.checked.filter(|(checked, _)| *checked == revisions) {
+            Some((_, None)) => return Ok(Duration::MAX),
+            Some((_, Some(at))) if Instant::now() < at => return Ok(at - Instant::now()),
+            Some(_) => None,
+            None => Some(Instant::now() + SECOND_LOOK),
+        };
+        self.state.outbox.replay_changed(|delivery| current.follow(delivery)).await?;
+        self.checked = Some((revisions, again_at));
+        Ok(SECOND_LOOK)
+    }
+
+    fn on_lease_lost(&mut self) {
+        self.checked = None;
+    }
+}

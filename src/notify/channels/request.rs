@@ -1,0 +1,156 @@
+//! What a delivery sends and where, as the outbox stores it.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::mqtt::MqttChannel;
+use super::webhook::WebhookChannel;
+use super::{AnyChannel, Channel, Content, Pace, Receiver, SendResult, Transport, Webhook, boxed};
+use crate::notify::standard::digest_of;
+use crate::notify::{Notice, TemplateValues, Wording};
+
+/// It holds all that an attempt needs, so it outlives its rule.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Request {
+    /// The webhook's templates are filled in at each attempt, so that corrected settings can be used.
+    Call { webhook: Webhook, values: TemplateValues, body: String },
+    Publish {
+        topic: String,
+        payload: String,
+        /// What an alarm rule's topic was filled in with.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        values: Option<TemplateValues>,
+    },
+    /// It is stored with one notice. Several make a digest.
+    Notices { channel: Box<Channel>, notices: Vec<Notice> },
+}
+
+impl Request {
+    pub fn publish(topic: String, payload: String) -> Self {
+        Self::Publish { topic, payload, values: None }
+    }
+
+    fn kind(&self) -> AnyChannel<'_> {
+        match self {
+            Self::Call { webhook, .. } => boxed(WebhookChannel(webhook)),
+            Self::Publish { topic, .. } => boxed(MqttChannel { topic }),
+            Self::Notices { channel, .. } => channel.kind(),
+        }
+    }
+
+    /// Makes one attempt. `id` is the delivery's.
+    pub async fn send(&self, id: &str, transport: &Transport) -> SendResult {
+        let (values, notices, language) = match self {
+            Self::Call { values, .. } => (values, &[][..], None),
+            Self::Publish { .. } => (TemplateValues::none(), &[][..], None),
+            Self::Notices { channel, notices } => (TemplateValues::none(), &notices[..], channel.language),
+        };
+        let wording = transport.wording.with_language(language);
+        self.kind().send(Content { id, body: self.stored_body(), values, notices, wording }, transport).await
+    }
+
+    /// Takes on the present settings of the channel that it was made for.
+    pub fn follow(&mut self, current: &Channel, transport: &Transport) {
+        match self {
+            Self::Call { webhook, .. } => current.kind().webhook().into_iter().for_each(|it| *webhook = it),
+            Self::Publish { topic, values, .. } => {
+                let filled =
+                    values.as_ref().zip(current.mqtt.as_ref()).map(|(values, it)| values.topic(it, &transport.router));
+                filled.into_iter().flatten().for_each(|it| *topic = it);
+            }
+            Self::Notices { channel, .. } => **channel = current.clone(),
+        }
+    }
+
+    /// Whether it is a call to the URL that the channel posts to.
+    pub fn calls(&self, channel: &Channel) -> bool {
+        matches!(self, Self::Call { webhook, .. } if channel.kind().webhook().is_some_and(|it| it.url == webhook.url))
+    }
+
+    /// Where it goes, without any secret.
+    pub fn target(&self) -> String {
+        self.kind().target()
+    }
+
+    /// The name of the outbox queue that it waits in.
+    pub fn endpoint(&self) -> String {
+        self.kind().endpoint()
+    }
+
+    pub(in crate::notify) fn pace(&self) -> Option<Pace> {
+        let chosen = match self {
+            Self::Call { webhook, .. } => webhook.per_minute,
+            Self::Notices { channel, .. } => channel.webhook.per_minute,
+            Self::Publish { .. } => None,
+        };
+        chosen.map(Pace::per_minute).or_else(|| self.kind().pace())
+    }
+
+    /// Whether the two can be sent as one digest.
+    pub(in crate::notify) fn merges_with(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Notices { channel, .. }, Self::Notices { channel: same, .. }) => {
+                channel.language == same.language && channel.receiver() == Receiver::Stateless
+            }
+            // Only an alarm rule's calls have a summary.
+            (Self::Call { webhook, values, .. }, Self::Call { webhook: same, values: more, .. }) => {
+                webhook == same
+                    && self.pace().is_some()
+                    && [values, more].iter().all(|it| !it.get("summary").is_empty())
+            }
+            _ => false,
+        }
+    }
+
+    /// One request for all of these, which [merge with](Self::merges_with) the first.
+    pub(in crate::notify) fn digest(requests: &[&Self]) -> Option<Self> {
+        let (mut notices, mut calls) = (Vec::new(), Vec::new());
+        for request in requests {
+            match request {
+                Self::Notices { notices: more, .. } => notices.extend(more.iter().cloned()),
+                Self::Call { values, body, .. } => calls.push((body.as_str(), values)),
+                Self::Publish { .. } => {}
+            }
+        }
+        match requests.first()? {
+            Self::Notices { channel, .. } => Some(Self::Notices { channel: channel.clone(), notices }),
+            Self::Call { webhook, .. } => {
+                digest_of(&calls).map(|(body, values)| Self::Call { webhook: webhook.clone(), values, body })
+            }
+            Self::Publish { .. } => None,
+        }
+    }
+
+    fn stored_body(&self) -> &str {
+        match self {
+            Self::Call { body, .. } | Self::Publish { payload: body, .. } => body,
+            Self::Notices { .. } => "",
+        }
+    }
+
+    /// The message, before any template of the channel is applied.
+    pub(in crate::notify) fn body(&self) -> String {
+        match self {
+            Self::Notices { channel, notices } => {
+                Wording::english().with_language(channel.language).text(notices).body()
+            }
+            _ => self.stored_body().to_owned(),
+        }
+    }
+
+    /// One line that says what it is about.
+    pub(in crate::notify) fn summary(&self) -> String {
+        match self {
+            Self::Notices { .. } => self.body().lines().next().unwrap_or_default().to_owned(),
+            Self::Call { values, .. } | Self::Publish { values: Some(values), .. } => match values.get("summary") {
+                "" => format!("{} is {}", values.get("deviceKey"), values.get("type")),
+                summary => summary.to_owned(),
+            },
+            Self::Publish { topic, payload, .. } => {
+                let body: Value = serde_json::from_str(payload).unwrap_or_default();
+                body["data"]["summary"].as_str().unwrap_or(topic).to_owned()
+            }
+        }
+    }
+}

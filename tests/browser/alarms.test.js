@@ -9,11 +9,11 @@ import { eventually, startSite } from "./rig/site.js";
 
 const site = await startSite();
 
-const receiver = { status: 200, taken: [] };
+const receiver = { taken: [] };
 const server = createServer((request, answer) => {
-  if (receiver.status === 200) receiver.taken.push(request.headers);
+  receiver.taken.push(request.headers);
   request.resume();
-  answer.writeHead(receiver.status, { Connection: "close" }).end();
+  answer.writeHead(200, { Connection: "close" }).end();
 }).listen(0, "127.0.0.1");
 await once(server, "listening");
 after(() => server.close());
@@ -38,7 +38,8 @@ test("a new rule raises an alarm, which is acknowledged, silenced and resolved",
   await shows(alarm, "Firing");
   assert.match(await page.title(), /^\(1\) Alarms/);
   await press(alarm, "Acknowledge");
-  await shows(alarm, "Acknowledged");
+  await submit(page, "Acknowledge", { "Your name": "Ana", Comment: "on my way" });
+  await shows(alarm, "Acknowledged Ana: on my way");
 
   await press(alarm, "Silence");
   await submit(page, "Silence", { "How long": "2h", Comment: "being replaced" });
@@ -68,22 +69,86 @@ test("editing a rule keeps its secrets, and what the form has no field for", asy
   );
 });
 
-test("a notification that was refused is shown, and can be sent again", async (t) => {
+test("a notification that was refused is shown, and follows its webhook to a new address and header", async (t) => {
   await site.put("/alarm-rules/pumps", {
     trigger: "offline",
     productKey: "pump",
     level: "info",
-    notify: [{ webhook }],
+    notify: [{ webhook: `${site.url}api/v1/none`, headers: { "x-team": "day" } }],
   });
-  receiver.status = 400;
   await lose("p1", "pump");
   const page = await open(t, site, "/devices/p1");
-  await shows(card(page, "What the hooks did"), /Given up .+400/);
+  await shows(card(page, "What the hooks did"), /Still retrying .+404/);
+  await page.getByRole("link", { name: "Overview" }).click();
+  await shows(card(page, "Delivery is failing"), /1 notification not delivered .+404/);
   await page.getByRole("link", { name: "Alarms" }).click();
-  await shows(page.locator("main"), /not delivered .+ Given up/);
-  Object.assign(receiver, { status: 200, taken: [] });
-  await press(row(page, "pumps · alarm.raised"), "Send again");
-  await eventually(() => receiver.taken.length > 0);
+  await shows(row(page, "pumps · alarm.raised"), /is offline: p1 .+ Still retrying/);
+
+  await page.getByRole("link", { name: "Rules", exact: true }).click();
+  await press(row(page, "pumps"), "Edit");
+  await submit(page, "Save", { URL: webhook });
+  await shows(page.getByRole("dialog").getByRole("listitem"), "give the real value");
+  await submit(page, "Save", { Headers: "x-team: moved" });
+  await eventually(() => receiver.taken.some((headers) => headers["x-team"] === "moved"));
+});
+
+test("a contact is made and tested, and a rule escalates to it", async (t) => {
+  const page = await open(t, site, "/rules");
+  const dialog = page.getByRole("dialog");
+  await press(page, "New contact");
+  await submit(page, "Save", { Name: "lead", Address: "lead@example.com" });
+  await shows(dialog, "set smtp.url");
+  await dialog.getByLabel("Kind").selectOption("Slack");
+  await dialog.getByLabel("Language").selectOption("中文");
+  await submit(page, "Save", { URL: webhook });
+  await closed(page);
+  const answer = {};
+  await page.route("**/contacts/lead/test", (route) => (answer.send = () => route.continue()));
+  await press(row(card(page, "Contacts"), "lead"), "Test");
+  await shows(page.locator(".notices"), "Sending a test");
+  await eventually(() => "send" in answer);
+  await answer.send();
+  await shows(page.locator(".notices"), "was delivered");
+
+  await press(page, "New alarm rule");
+  await dialog.getByLabel("When").selectOption("The daemon cannot hear the fleet");
+  await press(dialog, "Add a step");
+  await dialog.getByLabel("Kind").selectOption("Contact");
+  await submit(page, "Save", { Name: "deaf", After: "soon", "Remind every": "1h" });
+  await shows(dialog.locator(".escalation .field-error"), /./);
+  await submit(page, "Save", { After: "15m" });
+  await shows(row(page, "deaf"), /after 15m Contact lead reminds every 1h/);
+  const { escalate, repeat } = await site.get("/alarm-rules/deaf");
+  assert.deepEqual([escalate, repeat], [[{ after: 900, notify: [{ contact: "lead" }] }], 3600]);
+});
+
+test("a silence can recur by a schedule", async (t) => {
+  await site.put("/schedules/sunday", { timeZone: "UTC", windows: [{ days: ["sun"], from: "02:00", to: "04:00" }] });
+  const page = await open(t, site, "/alarms");
+  await press(page, "New silence");
+  await page.getByRole("dialog").getByLabel("Schedule").selectOption("sunday");
+  await submit(page, "Silence", { Product: "none" });
+  await shows(card(page, "Silences"), "during sunday Never");
+});
+
+test("a scene's steps are reordered, after a warning that its waiting runs are cancelled", async (t) => {
+  await site.put("/alarm-rules/late", { trigger: "scene", level: "info" });
+  const actions = [{ wait: 3600 }, { alarm: { rule: "late" } }];
+  await site.put("/scenes/slow", { trigger: "offline", productKey: "fan", actions });
+  await lose("f1", "fan");
+  await eventually(async () => (await site.get("/scenes/slow/runs")).total);
+  const page = await open(t, site, "/rules/slow");
+  const dialog = page.getByRole("dialog");
+  await press(page, "Edit");
+  await shows(dialog.getByLabel("Rule", { exact: true }), /^late$/);
+  await press(dialog, "Move up");
+  await submit(page, "Save");
+  await shows(dialog, "cancel its waiting runs, which are 1");
+  await dialog.getByLabel("Save it all the same").check();
+  await submit(page, "Save");
+  await closed(page);
+  assert.deepEqual((await site.get("/scenes/slow")).actions.map(Object.keys).flat(), ["alarm", "wait"]);
+  await site.call("DELETE", "/scenes/slow");
 });
 
 test("a new scene runs, and its run is shown", async (t) => {

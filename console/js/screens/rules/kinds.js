@@ -86,7 +86,13 @@ export const ACTIONS = {
 export function stepList(kinds, steps) {
   const items = steps.map((step) => {
     const kind = kinds[kindOf(kinds, step)];
-    return h("li", {}, h("span.tag", {}, kind?.label), " ", h("code", {}, kind?.show(step)[0]));
+    return h(
+      "li",
+      {},
+      h("span.tag", {}, kind?.label),
+      " ",
+      h("code", {}, kind?.show(step)[0]?.replace(/<secret:\w+>/, "…")),
+    );
   });
   return items.length > 0 && h("ol", {}, items);
 }

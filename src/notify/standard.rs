@@ -9,6 +9,9 @@ use super::template::TemplateValues;
 use super::wording::{Wording, attribute_list, one_line};
 use crate::model::Language;
 
+/// The most messages in a digest for a template.
+pub(super) const DIGEST_LINES: usize = 20;
+
 impl Notification {
     pub(super) fn standard_body(&self, wording: &Wording) -> String {
         let (notice, mut data) = (&self.notice, self.data.clone());
@@ -66,12 +69,9 @@ impl Notification {
 
 /// Merges the standard bodies and the values of several notifications into those of one digest.
 pub(super) fn digest_of(parts: &[(&str, &TemplateValues)]) -> Option<(String, TemplateValues)> {
-    const LINES: usize = 20;
-    let (mut values, count) = (parts.last()?.1.clone(), parts.len());
-    let joined = |name: &str, separator: &str| {
-        let lines = parts.iter().take(LINES).map(|(_, values)| one_line(values.get(name), 130));
-        lines.chain((count > LINES).then(|| format!("… (+{})", count - LINES))).join(separator)
-    };
+    let mut values = parts.last()?.1.clone();
+    let joined =
+        |name: &str, separator: &str| parts.iter().map(|(_, values)| one_line(values.get(name), 130)).join(separator);
     let devices: u64 = parts.iter().filter_map(|(_, values)| values.get("count").parse::<u64>().ok()).sum();
     values.extend([
         ("type", "alarm.digest".to_owned()),

@@ -16,7 +16,7 @@ use crate::model::{Language, Millis};
 use crate::runtime::settings::Settings;
 
 /// The most UTF-16 units in a text's heading and lines. Slack has the lowest limit, with 3,000 characters.
-const MAX_LENGTH: usize = 2800;
+pub(super) const MAX_LENGTH: usize = 2800;
 
 /// Formats the first string for English, and the second for Chinese.
 macro_rules! say {
@@ -76,6 +76,9 @@ impl Wording {
     /// One notice in full, or several as a digest with a line for each.
     pub fn text(&self, notices: &[Notice]) -> Text {
         let (subject, heading, lines, link) = match notices {
+            [notice] if notice.news == News::Test => {
+                (self.heading(notice), self.heading(notice), Vec::new(), self.link(notice))
+            }
             [notice] => {
                 let subject = format!("[{}] {}", self.tag(notice), self.topic(notice));
                 (subject, self.heading(notice), self.details(notice), self.link(notice))
@@ -136,7 +139,9 @@ impl Wording {
     pub fn sentence(&self, notice: &Notice) -> String {
         let (who, rule, is) = (self.who(notice), &notice.rule, if notice.count == 1 { "is" } else { "are" });
         match (notice.news, &notice.subject) {
-            (News::Test, _) => say!(self, "This is a test of {rule}", "这是 {rule} 的测试消息"),
+            (News::Test, _) => {
+                say!(self, "This is a test of {rule} in presenced", "这是 presenced 中 {rule} 的测试消息")
+            }
             (News::Acknowledged, _) => {
                 let by = notice
                     .acknowledged_by
@@ -254,7 +259,18 @@ impl Wording {
         let facts = [
             comment.map(|comment| say!(self, "Comment: {comment}", "备注：{comment}")),
             is_unanswered.then(|| say!(self, "Nobody has acknowledged this yet.", "尚无人确认。")),
-            Some(say!(self, "Since {since}, under the presenced rule {rule}", "开始于 {since}，presenced 规则 {rule}")),
+            Some(match notice.news {
+                News::Resolved => say!(
+                    self,
+                    "The alarm began {since}, under the presenced rule {rule}",
+                    "告警开始于 {since}，presenced 规则 {rule}"
+                ),
+                _ => say!(
+                    self,
+                    "Since {since}, under the presenced rule {rule}",
+                    "开始于 {since}，presenced 规则 {rule}"
+                ),
+            }),
         ];
         let rest =
             (more.0 > 0 && !notice.devices.is_empty()).then(|| say!(self, "… and {more} more", "…… 另有 {more} 台"));
@@ -309,4 +325,8 @@ pub(super) fn one_line(text: &str, limit: usize) -> String {
     let is_layout = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     let cut = text.chars().nth(limit).map(|_| '…');
     text.chars().take(limit).map(|c| if is_layout(c) { ' ' } else { c }).chain(cut).collect()
+}
+
+pub fn escape_html(text: &str) -> String {
+    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
 }

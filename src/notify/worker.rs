@@ -162,6 +162,12 @@ impl Round<'_> {
         let first = &self.queue[0].0;
         let merged =
             self.queue[..ready].iter().map(|(it, _)| it).take_while(|it| first.request.merges_with(&it.request));
+        // What does not fit into one digest waits for the next, so that no line is left out.
+        let mut share = 0.0;
+        let merged = merged.take_while(|it| {
+            share += it.request.share_of_digest();
+            share <= 1.0
+        });
         let (ids, requests): (Vec<_>, Vec<_>) = merged.map(|it| (it.id.as_str(), &it.request)).unzip();
         if ids.len() < 2 || self.retry.as_ref().is_some_and(|retry| retry.refusing_since.is_some()) {
             return None;

@@ -209,7 +209,7 @@ impl Step {
         let (stored, etag) = client.get(&item.path()).tagged::<Value>().await?.unzip();
         let warnings = wanted.as_object_mut().and_then(|fields| fields.remove("warnings"));
         let warnings = warnings.as_ref().map_or(Ok(Vec::new()), Vec::deserialize)?;
-        let matches = match item.section.selects_devices {
+        let matches = match item.section.selects_devices && wanted["trigger"] != "blind" {
             // A rule's status is that of devices at its trigger, so the count leaves it out.
             true => Some(Matches::fetch(client, &Selector { status: None, ..Selector::deserialize(&wanted)? }).await?),
             false => None,

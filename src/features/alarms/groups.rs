@@ -56,6 +56,7 @@ impl NotificationGroups {
     /// when it is next due.
     pub fn add_due_alarm(&mut self, transitions: &mut AlarmTransitions, alarm: &mut Alarm) {
         let route = transitions.route(&alarm.rule);
+        alarm.lifecycle.notified.iter_mut().for_each(|(_, told)| route.update_ids(told));
         if let (Some((_, told)), Some(_)) = (&alarm.lifecycle.notified, alarm.lifecycle.ended) {
             let add = |id: &String| self.add(transitions, alarm, id, route.recipient(id), News::Resolved, false);
             let sent = Vec::from_iter(told.keys().filter_map(add));

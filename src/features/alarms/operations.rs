@@ -68,7 +68,7 @@ impl Alarms {
                     changes.transitions.record_activity(alarm, "acknowledged", &format!("alarm {id}{whom}"));
                     alarm.lifecycle.ack = Some(ack.made_at(changes.transitions.now));
                     alarm.lifecycle.paging.is_ack_untold = true;
-                    changes.transitions.schedule_follow_up(alarm);
+                    changes.transitions.schedule_acknowledgement(alarm);
                     count += 1;
                 }
             }

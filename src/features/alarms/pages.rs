@@ -71,16 +71,15 @@ impl Alarms {
         let ids = Vec::from_iter(pages.iter().filter_map(Page::tracked_message).unique().cloned());
         let mut open = self.open_messages(&ids, transaction).await?;
         for mut page in pages {
-            let notice = &page.notification.notice;
             if let Some(id) = page.tracked_message().cloned() {
                 let Some(message) = open.get_mut(&id) else { continue };
-                if message.count(&page) {
+                if message.count(&mut page) {
                     self.follow_first_message(&mut page, message, transaction);
                 } else {
                     continue;
                 }
             } else if let Some(channel) = page.channel.clone().filter(|it| it.receiver() == Receiver::TracksMessages)
-                && !notice.is_final()
+                && !page.notification.notice.is_final()
             {
                 open.insert(page.id.clone(), OpenMessage { firing: page.alarms, acknowledged: 0, channel });
             }
@@ -98,7 +97,8 @@ impl Alarms {
     /// dropped if it cannot be delivered.
     fn follow_first_message(&self, page: &mut Page, first: &OpenMessage, transaction: &mut UnitOfWork) {
         let current = page.channel.get_or_insert_with(|| first.channel.clone());
-        if current.address_id() != first.channel.address_id() && page.notification.notice.news == News::Resolved {
+        let is_answer = matches!(page.notification.notice.news, News::Resolved | News::Acknowledged);
+        if is_answer && current.address_id() != first.channel.address_id() {
             let (channel, notification) = (Some(first.channel.clone()), page.notification.clone());
             let copy =
                 Page { id: new_id(true), recipient: String::new(), channel, notification, after: Vec::new(), ..*page };
@@ -161,13 +161,18 @@ impl Alarms {
 }
 
 impl OpenMessage {
-    /// Counts the page's alarms, and returns whether its news now holds for the whole message.
-    fn count(&mut self, page: &Page) -> bool {
+    /// Counts the page's alarms, and returns whether its news now holds for the whole message. A resolution that
+    /// leaves only acknowledged alarms becomes an acknowledgement.
+    fn count(&mut self, page: &mut Page) -> bool {
         match page.notification.notice.news {
             News::Resolved => {
                 self.firing = self.firing.saturating_sub(page.alarms);
                 self.acknowledged = self.acknowledged.saturating_sub(page.acknowledged);
-                self.firing == 0
+                let is_taken = (1..=self.acknowledged).contains(&self.firing) && page.alarms > page.acknowledged;
+                if is_taken {
+                    page.notification.notice.news = News::Acknowledged;
+                }
+                self.firing == 0 || is_taken
             }
             News::Acknowledged => {
                 self.acknowledged += page.alarms;

@@ -27,8 +27,8 @@ pub struct Recipient {
     pub channel: Channel,
     pub receiver: Receiver,
     address: String,
-    /// 0 for the rule's own `notify`.
-    step: usize,
+    /// That of its step. `None` for the rule's own `notify`.
+    after: Option<Millis>,
     /// With a schedule, the next moment from now on at which that is open.
     opens_at: Option<Millis>,
 }
@@ -40,8 +40,9 @@ pub type Told = BTreeMap<String, String>;
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct PagingProgress {
+    /// The `after` of the latest step that has been paged. Unlike a number, it stays true when the steps are edited.
     #[serde(skip_serializing_if = "is_default")]
-    steps_done: usize,
+    reached: Option<Millis>,
     /// When people were last paged, and when a receiver that tracks each alarm was last told. 0 until then.
     #[serde(skip_serializing_if = "is_default")]
     paged_at: Millis,
@@ -77,7 +78,7 @@ pub struct Due<'a> {
 
 impl Due<'_> {
     pub fn is_escalated(&self) -> bool {
-        self.news == News::Raised && self.recipient.step > 0
+        self.news == News::Raised && self.recipient.after.is_some()
     }
 }
 
@@ -97,17 +98,17 @@ impl Policy {
     /// The route of a rule that has been deleted lately is still known, so that its alarms can be resolved.
     pub fn route(&self, rule: &Key, now: Millis) -> Route {
         let Some(rule) = self.rules.get_or_deleted(rule) else { return Route { now, ..Route::default() } };
-        let lists = std::iter::once((&rule.notify, None))
-            .chain(rule.escalate.iter().map(|it| (&it.notify, it.schedule.as_ref())));
+        let lists = std::iter::once((None, &rule.notify, None))
+            .chain(rule.escalate.iter().map(|it| (Some(it.after.millis()), &it.notify, it.schedule.as_ref())));
         let mut recipients = Vec::new();
-        for (step, (channels, schedule)) in lists.enumerate() {
+        for (after, channels, schedule) in lists {
             let mut add = |id: String, channel: &Channel, own_schedule: Option<&Key>| {
                 let schedules = Vec::from_iter(
                     schedule.into_iter().chain(own_schedule).filter_map(|name| self.timetable.get(name)),
                 );
                 let (receiver, address, opens_at) =
                     (channel.receiver(), channel.address_id(), next_open(&schedules, now));
-                recipients.push(Recipient { id, channel: channel.clone(), receiver, address, step, opens_at });
+                recipients.push(Recipient { id, channel: channel.clone(), receiver, address, after, opens_at });
             };
             for channel in channels {
                 match channel.contact.as_ref().map(|name| (name, self.contacts.get_or_deleted(name))) {
@@ -137,8 +138,21 @@ fn next_open(schedules: &[&Schedule], now: Millis) -> Option<Millis> {
 }
 
 impl Route {
+    /// Also finds a channel that has moved into a contact, out of one, or to another.
     pub fn recipient(&self, id: &str) -> Option<&Recipient> {
-        self.recipients.iter().find(|recipient| recipient.id == id)
+        let channel = id.rsplit('/').next();
+        let has_moved = |it: &&Recipient| it.id.rsplit('/').next() == channel || Some(it.address.as_str()) == channel;
+        self.recipients.iter().find(|recipient| recipient.id == id).or_else(|| self.recipients.iter().find(has_moved))
+    }
+
+    /// Gives the recipients that have moved the ids which they have now.
+    pub fn update_ids(&self, told: &mut Told) {
+        let moved = told.keys().filter_map(|id| Some((id.clone(), &self.recipient(id).filter(|it| it.id != *id)?.id)));
+        for (old, new) in Vec::from_iter(moved) {
+            if !told.contains_key(new) {
+                told.remove(&old).map(|first| told.insert(new.clone(), first));
+            }
+        }
     }
 
     /// Every address once, whatever its step and its schedule.
@@ -148,7 +162,7 @@ impl Route {
 
     /// The first notification.
     pub fn first(&self) -> Vec<Due<'_>> {
-        let recipients = self.recipients.iter().filter(|it| it.step == 0 && self.is_open(it));
+        let recipients = self.recipients.iter().filter(|it| it.after.is_none() && self.is_open(it));
         recipients.unique_by(|it| &it.address).map(|recipient| Due { recipient, news: News::Raised }).collect()
     }
 
@@ -177,19 +191,18 @@ impl Route {
         if self.next_page(paged, progress).is_none_or(|at| at > self.now) {
             return due;
         }
-        let reached = self.steps.partition_point(|after| paged.first_at + after <= self.now);
-        let is_called = |it: &&Recipient| match self.has_told(paged.told, it) {
-            true => it.step > progress.steps_done && it.receiver == Receiver::Stateless,
-            false => it.step > progress.steps_done || it.opens_at.is_some(),
+        let reached = self.steps.iter().copied().rfind(|after| paged.first_at + after <= self.now);
+        let is_called = |it: &&Recipient| {
+            !self.has_told(paged.told, it) || (it.after > progress.reached && it.receiver == Receiver::Stateless)
         };
-        let called = self.recipients.iter().filter(|it| it.step <= reached && self.is_open(it)).filter(is_called);
+        let called = self.recipients.iter().filter(|it| it.after <= reached && self.is_open(it)).filter(is_called);
         let mut pages = Vec::from_iter(called.map(|recipient| Due { recipient, news: News::Raised }));
         if self.next_reminder(paged, progress).is_some_and(|at| at <= self.now) {
             let is_reminded = |it: &Due| it.recipient.receiver == Receiver::Stateless && self.is_open(it.recipient);
             pages.extend(self.for_told(paged.told, News::Reminder).filter(is_reminded));
             progress.paged_at = paged_at;
         }
-        progress.steps_done = progress.steps_done.max(reached);
+        progress.reached = progress.reached.max(reached);
         due.extend(pages.into_iter().unique_by(|it| &it.recipient.address));
         due
     }
@@ -205,9 +218,11 @@ impl Route {
     }
 
     fn next_page(&self, paged: Paged, progress: &PagingProgress) -> Option<Millis> {
-        let step = self.steps.get(progress.steps_done).map(|after| paged.first_at + after);
-        let passed_over = self.recipients.iter().filter(|it| it.step <= progress.steps_done && it.opens_at.is_some());
-        let openings = passed_over.filter(|it| !self.has_told(paged.told, it)).filter_map(|it| it.opens_at);
+        let step = self.steps.iter().find(|&&after| Some(after) > progress.reached).map(|after| paged.first_at + after);
+        // These were outside their schedules, or have been added since.
+        let untold = self.recipients.iter().filter(|it| it.after <= progress.reached && !self.has_told(paged.told, it));
+        let openings =
+            untold.map(|it| it.opens_at.unwrap_or(self.now).max(paged.first_at + it.after.unwrap_or_default()));
         let next = openings.chain(step).chain(self.next_reminder(paged, progress)).min()?;
         (!paged.is_acknowledged).then(|| next.max(paged.silenced_until.unwrap_or_default()))
     }
@@ -218,7 +233,7 @@ impl Route {
 
     fn next_repeat(&self, paged: Paged, progress: &PagingProgress) -> Option<Millis> {
         let is_wanted =
-            self.recipients.iter().any(|it| it.receiver == Receiver::TracksAlarms && paged.told.contains_key(&it.id));
+            paged.told.keys().filter_map(|id| self.recipient(id)).any(|it| it.receiver == Receiver::TracksAlarms);
         is_wanted.then(|| progress.repeated_at.max(paged.first_at) + self.resend_interval)
     }
 
@@ -228,6 +243,6 @@ impl Route {
 
     /// Two contacts may share an address, which is told only once.
     fn has_told(&self, told: &Told, recipient: &Recipient) -> bool {
-        self.recipients.iter().any(|other| other.address == recipient.address && told.contains_key(&other.id))
+        told.keys().filter_map(|id| self.recipient(id)).any(|other| other.address == recipient.address)
     }
 }

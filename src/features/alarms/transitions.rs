@@ -132,6 +132,16 @@ impl AlarmTransitions<'_> {
         }
     }
 
+    /// An acknowledgement does not wait out a long `groupWait`, since a receiver may be escalating meanwhile.
+    pub fn schedule_acknowledgement(&mut self, alarm: &mut Alarm) {
+        const LONGEST_WAIT: Millis = 2000;
+        let is_slow = self.policy.rules.get(&alarm.rule).is_some_and(|rule| rule.group_wait.millis() > LONGEST_WAIT);
+        match is_slow && alarm.lifecycle.notified.is_some() {
+            true => alarm.lifecycle.due = Some(self.now - self.now % LONGEST_WAIT + LONGEST_WAIT),
+            false => self.schedule_follow_up(alarm),
+        }
+    }
+
     fn silence_holding(&self, alarm: &Alarm) -> Option<(Key, Millis)> {
         if self.silences.is_empty() { None } else { self.silences.holding(alarm, &self.labels.of(alarm)) }
     }

@@ -41,7 +41,7 @@ impl CurrentChannels {
     }
 
     pub fn follow(&self, delivery: &mut Delivery) {
-        let Delivery { source, request, channel: id, .. } = delivery;
+        let Delivery { source, request, channel: id, after, .. } = delivery;
         let current = match source {
             Source::Rule(name) => {
                 let mut routes = lock(&self.routes);
@@ -69,6 +69,8 @@ impl CurrentChannels {
             }
             Source::Campaign(_) => None,
         };
+        // An alert that has been delivered can be closed only under the key that opened it.
+        let current = current.filter(|channel| !(after.is_empty() && request.answers_other_key(channel)));
         current.inspect(|channel| request.follow(channel, &self.transport));
     }
 }

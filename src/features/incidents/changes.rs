@@ -108,7 +108,9 @@ impl<'a> IncidentChanges<'a> {
         }
         let group = Group::new(watched.table, watched.index, &incident.outage.cause);
         incident.plot.extend(&group, &incident.outage, watched.table.now());
-        if is_renamed {
+        if is_renamed && incident.ack.is_some() && 2 * incident.outage.count >= 3 * old.peak {
+            self.grow(index, watched.route);
+        } else if is_renamed {
             self.tell_again(index, watched.route, News::Renamed);
         }
     }
@@ -117,6 +119,15 @@ impl<'a> IncidentChanges<'a> {
     pub fn grow(&mut self, index: usize, route: &Route) {
         let incident = &mut self.incidents[index];
         incident.note(self.now, TimelineKind::Grown);
+        // PagerDuty wakes nobody for an alert that is acknowledged. So that one is closed, and a new one follows.
+        let is_stale = |id: &String| {
+            incident.ack.is_some() && route.recipient(id).is_some_and(|it| it.receiver == Receiver::TracksMessages)
+        };
+        for id in Vec::from_iter(incident.notified.keys().filter(|id| is_stale(id)).cloned()) {
+            let (first, notification) =
+                (incident.notified.remove(&id), incident.notification(News::Resolved, &incident.level, self.now));
+            self.pages.push(Page::single(&id, route.recipient(&id), first.as_ref(), notification));
+        }
         (incident.ack, incident.paged_at) = (None, self.now);
         incident.paging.restart();
         self.tell_again(index, route, News::Grown);
@@ -125,6 +136,7 @@ impl<'a> IncidentChanges<'a> {
     /// Sends the steps, reminders and acknowledgement that are due.
     pub fn follow_up(&mut self, index: usize, route: &Route, silenced_until: Option<Millis>) {
         let Incident { notified: told, paged_at, ack, paging, .. } = &mut self.incidents[index];
+        route.update_ids(told);
         let paged = Paged { first_at: *paged_at, told, is_acknowledged: ack.is_some(), silenced_until };
         let due = route.follow_up(paged, paging, self.now);
         self.notify(index, due);
@@ -143,6 +155,7 @@ impl<'a> IncidentChanges<'a> {
 
     /// A receiver that tracks each alarm learns of a change when the incident is next repeated.
     fn tell_again(&mut self, index: usize, route: &Route, news: News) {
+        route.update_ids(&mut self.incidents[index].notified);
         let due = route.for_told(&self.incidents[index].notified, news);
         self.notify(index, due.filter(|it| it.recipient.receiver != Receiver::TracksAlarms).collect());
     }

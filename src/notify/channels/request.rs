@@ -6,7 +6,8 @@ use serde_json::Value;
 use super::mqtt::MqttChannel;
 use super::webhook::WebhookChannel;
 use super::{AnyChannel, Channel, Content, Pace, Receiver, SendResult, Transport, Webhook, boxed};
-use crate::notify::standard::digest_of;
+use crate::notify::standard::{DIGEST_LINES, digest_of};
+use crate::notify::wording::MAX_LENGTH;
 use crate::notify::{Notice, TemplateValues, Wording};
 
 /// It holds all that an attempt needs, so it outlives its rule.
@@ -101,6 +102,22 @@ impl Request {
             }
             _ => false,
         }
+    }
+
+    /// How much of a digest's room its line takes.
+    pub(in crate::notify) fn share_of_digest(&self) -> f64 {
+        // This allows for the line's time, and for the digest's heading.
+        const MARGIN: usize = 16;
+        match self {
+            Self::Notices { .. } => (self.summary().encode_utf16().count() + MARGIN) as f64 / MAX_LENGTH as f64,
+            _ => 1.0 / (DIGEST_LINES as f64 + 0.5),
+        }
+    }
+
+    /// Whether it answers an alert that was opened under another key than the channel has now.
+    pub fn answers_other_key(&self, current: &Channel) -> bool {
+        matches!(self, Self::Notices { channel, notices }
+            if channel.pagerduty != current.pagerduty && notices.iter().all(|notice| !notice.threads.is_empty()))
     }
 
     /// One request for all of these, which [merge with](Self::merges_with) the first.

@@ -1,5 +1,7 @@
 //! A channel as users write it, and the list of all kinds of channel.
 
+use std::cmp::Reverse;
+
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
@@ -38,7 +40,7 @@ pub struct Channel {
     email: Option<String>,
     /// The routing key of an Events API v2 integration.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pagerduty: Option<String>,
+    pub(super) pagerduty: Option<String>,
     /// The URL of an incoming webhook.
     #[serde(skip_serializing_if = "Option::is_none")]
     slack: Option<String>,
@@ -184,7 +186,8 @@ impl Channel {
     }
 
     /// Gives channels the ids of those that they replace. Each argument has a rule's lists of channels. A channel
-    /// replaces the one with its address, or else one of its kind and its list whose address is gone.
+    /// replaces the one with its address, or else one of its kind and its list whose address is gone. Of several,
+    /// it takes the one whose address is most like its own.
     pub fn inherit_ids(mut lists: Vec<&mut Vec<Self>>, old_lists: Vec<&Vec<Self>>) {
         let addresses = Vec::from_iter(lists.iter().flat_map(|list| list.iter().map(Self::address_id)));
         let old = || old_lists.iter().enumerate().flat_map(|(number, list)| list.iter().map(move |it| (number, it)));
@@ -196,8 +199,12 @@ impl Channel {
             let address = channel.address_id();
             let known = ids.iter().find(|(other, _)| *other == address).map(|(_, id)| id.clone());
             let id = known.unwrap_or_else(|| {
+                let candidates = gone
+                    .iter()
+                    .enumerate()
+                    .filter(|(_, (list, it))| *list == number && it.kind_name() == channel.kind_name());
                 let replaced =
-                    gone.iter().position(|(list, it)| *list == number && it.kind_name() == channel.kind_name());
+                    candidates.min_by_key(|(_, (_, it))| Reverse(it.likeness(channel))).map(|(index, _)| index);
                 match replaced.map(|index| gone.remove(index).1.id()) {
                     Some(id) => id,
                     // Another channel once had this address, and still has the id that came from it.
@@ -208,6 +215,14 @@ impl Channel {
             channel.kept_id = (id != address && channel.contact.is_none()).then(|| id.clone());
             ids.push((address, id));
         }
+    }
+
+    /// How many characters the two addresses share at their start and at their end.
+    fn likeness(&self, other: &Self) -> usize {
+        let [one, other] = [self, other].map(|channel| channel.kind().address());
+        let is_same = |(a, b): &(char, char)| a == b;
+        one.chars().zip(other.chars()).take_while(is_same).count()
+            + one.chars().rev().zip(other.chars().rev()).take_while(is_same).count()
     }
 
     /// Removes what is only for storage.

@@ -68,3 +68,19 @@ fn a_scene_warns_of_runs_that_it_would_cancel_and_of_a_rule_that_it_cannot_raise
     assert!(warnings[0].as_str().unwrap().ends_with("waiting runs, which are 1"), "{warnings}");
     assert!(warnings[1].as_str().unwrap().contains("alarm rule none"), "{warnings}");
 }
+
+#[test]
+fn a_channel_keeps_its_alarms_when_it_moves_into_a_contact_and_a_new_one_is_paged() {
+    let (rig, moved, added) = (Rig::start(), Receiver::start(), Receiver::start());
+    let daemon = launch(&rig).start();
+    daemon.put("/alarm-rules/down", rule(&moved, json!({})));
+    fail(&daemon, &["a"]);
+    until_told(&moved, &["raised a"]);
+    daemon.put("/contacts/team", json!({"notify": [{"webhook": moved.url}, {"webhook": added.url}]}));
+    daemon.put("/alarm-rules/down", rule(&moved, json!({"notify": [{"contact": "team"}]})));
+    until_told(&added, &["raised a"]);
+    set(&daemon, &["a"], "online");
+    for receiver in [&moved, &added] {
+        until_told(receiver, &["raised a", "resolved a"]);
+    }
+}

@@ -71,17 +71,26 @@ fn a_pagerduty_alert_is_acknowledged_and_closes_when_its_last_device_is_back() {
     pagerduty.until(2);
     daemon.post("/alarms/ack?device=c", json!({"by": "Kim"}));
     pagerduty.until(3);
-    set(&daemon, &["a", "c"], "online");
+    set(&daemon, &["c"], "online");
     pagerduty.until(4);
+    daemon.post("/alarms/ack?device=b", json!({}));
+    set(&daemon, &["a"], "online");
+    pagerduty.until(5);
     until_listed(&daemon, "/deliveries", 0);
     daemon.restart();
     set(&daemon, &["b"], "online");
-    pagerduty.until(5);
+    pagerduty.until(6);
 
     let actions = actions(&pagerduty);
     let (first, second) = (&actions[0].1, &actions[1].1);
-    let expected =
-        [("trigger", first), ("trigger", second), ("acknowledge", second), ("resolve", second), ("resolve", first)];
+    let expected = [
+        ("trigger", first),
+        ("trigger", second),
+        ("acknowledge", second),
+        ("resolve", second),
+        ("acknowledge", first),
+        ("resolve", first),
+    ];
     assert_eq!(actions, expected.map(|(action, key)| (action.to_owned(), key.clone())));
     assert!(first != second && pagerduty.faults().is_empty());
 }
@@ -102,7 +111,7 @@ fn a_burst_keeps_to_every_limit_and_what_waits_becomes_a_digest() {
         let (bodies, name) = (service.accepted(), service.service);
         let all = Value::from(bodies.clone()).to_string();
         assert_eq!(service.faults(), [], "{name:?}");
-        assert!(keys.iter().all(|key| all.contains(key)) || all.contains("more lines"), "{name:?}: {all}");
+        assert!(keys.iter().all(|key| all.contains(key)), "{name:?}: {all}");
         assert!(name != Service::DingTalk || (bodies.len() < 20 && all.contains(" notices")), "{all}");
     }
 }

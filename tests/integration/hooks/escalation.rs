@@ -70,3 +70,14 @@ fn an_incident_escalates_across_a_crash_and_its_acknowledgement_is_told() {
         assert_eq!((told.of("incident.opened").len(), told.of("alarm.raised").len()), (1, 0));
     }
 }
+
+#[test]
+fn removing_a_step_that_is_done_loses_no_later_one() {
+    let (rig, [first, second, third]) = (Rig::start(), [(); 3].map(|()| Receiver::start()));
+    let daemon = launch(&rig).start();
+    daemon.put("/alarm-rules/down", escalating(&first, &[("200ms", &second), ("3s", &third)], json!({})));
+    fail(&daemon, &["a"]);
+    until_told(&second, &["raised a"]);
+    daemon.put("/alarm-rules/down", escalating(&first, &[("3s", &third)], json!({})));
+    until_told(&third, &["raised a"]);
+}

@@ -45,6 +45,8 @@ pub struct BlindWatch {
     watermark: (Millis, Instant),
     /// The rules whose stored alarms this daemon last made sure of.
     stored: Option<BTreeSet<Key>>,
+    /// Those whose stored alarms somebody has. Losing Redis as well does not page for them again.
+    acknowledged: BTreeSet<Key>,
     unstored: Unstored,
 }
 
@@ -59,6 +61,7 @@ impl BlindWatch {
             blind_since: Some(now + START_TIME),
             watermark: (0, now),
             stored: None,
+            acknowledged: BTreeSet::new(),
             unstored,
         }
     }
@@ -96,6 +99,8 @@ impl BlindWatch {
             let stored = timeout(REDIS_PATIENCE, self.store(&mut unstored, &status)).await;
             can_store = stored.is_ok_and(|stored| stored.is_ok());
         }
+        self.acknowledged.retain(|rule| due.iter().any(|alarm| alarm.rule == *rule));
+        unstored.retain(|alarm| !self.acknowledged.contains(&alarm.rule));
         self.unstored.update(&self.alarms, &policy, &due, unstored);
         self.unstored.deliver(&self.alarms, can_store).await;
     }
@@ -118,13 +123,17 @@ impl BlindWatch {
     async fn store(&mut self, due: &mut Vec<Alarm>, status: &IngestStatus) -> StoreResult<()> {
         let (device, runs_timers) = (Key::trusted(DAEMON), self.leases.holds(Partition::FIRST));
         let wanted = BTreeSet::from_iter(due.iter().map(|it| it.rule.clone()).filter(|rule| !self.unstored.has(rule)));
-        if (!runs_timers && !status.live.is_empty()) || (runs_timers && self.stored.as_ref() == Some(&wanted)) {
+        if (!runs_timers && !status.live.is_empty())
+            || (runs_timers && wanted.is_empty() && self.stored.as_ref() == Some(&wanted))
+        {
             self.stored = self.stored.take().filter(|_| runs_timers);
             return Ok(due.clear());
         }
         let mut changes = AlarmChanges::open(&self.alarms, vec![device.clone()], UnitOfWork::default()).await?;
         let AlarmChanges { transitions, by_device } = &mut changes;
         let alarms = &mut by_device.entry(device).or_default().alarms;
+        self.acknowledged =
+            alarms.iter().filter(|it| it.is_firing() && it.lifecycle.ack.is_some()).map(|it| it.rule.clone()).collect();
         if !runs_timers {
             // No daemon has joined since it started, so none would send a stored alarm.
             return Ok(due.retain(|new| {

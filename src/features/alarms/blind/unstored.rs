@@ -5,6 +5,7 @@
 
 use std::time::Duration;
 
+use foldhash::HashMap;
 use futures::future::join_all;
 use itertools::Itertools;
 use tokio::time::{Instant, timeout};
@@ -26,6 +27,8 @@ const MAX_WAITING: usize = 200;
 #[derive(Default)]
 pub struct Unstored {
     firing: Vec<Alarm>,
+    /// For each of their rules, the latest policy that had it. Redis may come back empty.
+    policies: HashMap<Key, Policy>,
     waiting: Vec<Delivery>,
     next_attempt: Option<Instant>,
 }
@@ -47,7 +50,11 @@ impl Unstored {
         self.firing
             .extend(Vec::from_iter(new.into_iter().filter(|it| !self.has(&it.rule) && is_silenced(it).is_none())));
         for alarm in &mut self.firing {
-            let (route, silenced_until) = (policy.route(&alarm.rule, now), is_silenced(alarm).map(|(_, until)| until));
+            let known = self.policies.entry(alarm.rule.clone()).or_insert_with(|| policy.clone());
+            if policy.rules.get(&alarm.rule).is_some() {
+                *known = policy.clone();
+            }
+            let (route, silenced_until) = (known.route(&alarm.rule, now), is_silenced(alarm).map(|(_, until)| until));
             let messages = match &alarm.lifecycle.notified {
                 None => route.first(),
                 Some((_, told)) if due.iter().all(|other| other.rule != alarm.rule) => {
@@ -65,6 +72,7 @@ impl Unstored {
             pages.extend(messages.into_iter().filter(is_needed).map(|message| page(alarm, message, now)));
         }
         self.firing.retain(|alarm| alarm.lifecycle.ended.is_none());
+        self.policies.retain(|rule, _| self.firing.iter().any(|alarm| alarm.rule == *rule));
         self.next_attempt = self.next_attempt.filter(|_| pages.is_empty());
         self.waiting.extend(pages.into_iter().filter_map(|page| alarms.delivery_of(page)));
     }

@@ -1,8 +1,8 @@
 //! Measures the release binary against a real Redis and Mosquitto, and prints a table.
 //!
 //! `cargo bench [-- PART...]`, where a part is one of `cost`, `learning`, `window`, `size`, `queries`, `attributes`,
-//! `batch` and `idle`, which run by default, or of the longer `grouping`, `incidents`, `outage` and `soak`.
-//! `DEVICES` sets the size of the fleet, and `MINUTES` the soak. It reads `/proc`, so it needs Linux.
+//! `batch` and `idle`, which run by default, or of the longer `grouping`, `incidents`, `outage`, `report` and
+//! `soak`. `DEVICES` sets the size of the fleet, and `MINUTES` the soak. It reads `/proc`, so it needs Linux.
 
 #[allow(dead_code, unused_imports, reason = "the benchmark uses only a part of the rig")]
 #[path = "../../tests/integration/rig/mod.rs"]
@@ -24,6 +24,7 @@ mod load;
 mod measure;
 mod outage;
 mod queries;
+mod report;
 mod size;
 mod soak;
 mod window;
@@ -58,12 +59,13 @@ fn setting(name: &str, default: usize) -> usize {
 fn main() {
     let devices = setting("DEVICES", 300_000);
     let asked: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
-    let parts: [(&str, &dyn Fn()); 12] = [
+    let parts: [(&str, &dyn Fn()); 13] = [
         ("cost", &cost::run),
         ("learning", &learning::run),
         ("grouping", &|| grouping::run(devices)),
         ("incidents", &incidents::run),
         ("outage", &outage::run),
+        ("report", &|| report::run(devices)),
         ("window", &window::run),
         ("size", &|| size::run(devices)),
         ("queries", &|| queries::run(devices)),
@@ -78,7 +80,7 @@ fn main() {
     println!("| Measure | presenced | Floor in the same run |\n| --- | --- | --- |");
     for (name, run) in parts {
         if asked.iter().any(|word| word == name)
-            || (asked.is_empty() && !["grouping", "incidents", "outage", "soak"].contains(&name))
+            || (asked.is_empty() && !["grouping", "incidents", "outage", "report", "soak"].contains(&name))
         {
             run();
         }

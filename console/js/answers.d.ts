@@ -5,7 +5,7 @@ type Change = Status | "stable";
 type Counts = Record<Status | "total", number>;
 type Page<T> = { items: T[]; total: number; page: number; pageSize: number };
 type Period = { from: number; to: number };
-type Access = { role: "admin" | "read"; version: string };
+type Access = { role: string; scope: Selector | null; name: string; signedInBy: string; version: string };
 type Values = { items: { value: string; devices: number }[]; total: number };
 type Ingest = { presets: string[]; topics: string[] };
 /** Something that a form edits, and the header that refuses the save if it has changed since. */
@@ -290,3 +290,34 @@ interface Upgrade {
 
 type DeviceVersion = { module: string; version: string; upgrade: Upgrade | null };
 type Spread = { devices: number; modules: { unknown: number; versions: { version: string; devices: number }[] }[] };
+
+/** A user or an API key. */
+type Account = { name: string; role: string; scope: Selector | null; password?: string; expiresAt?: number | null };
+
+interface AuditEntry {
+  id: string;
+  at: number;
+  actor: string;
+  action: string;
+  target: string;
+  changes: Record<string, { from: unknown; to: unknown }>;
+  completed: boolean;
+}
+
+type Times = "online" | "offline" | "blind" | "maintenance" | "offSchedule" | "disabled" | "neverHeard" | "total";
+
+interface ReportRow extends Record<`${Times}Ms`, number> {
+  value: string | null;
+  availability: number | null;
+  meetsTarget: boolean | null;
+  devices: number;
+  neverHeard: number;
+  outages: number;
+  longestOutageMs: number;
+  meanTimeToRecoverMs: number | null;
+  daily?: (number | null)[];
+}
+
+type AvailabilityReport = Page<ReportRow> &
+  Period & { by: string | null; target: number | null; days: number[]; overall: ReportRow };
+type Outage = Period & { deviceKey: string; offlineMs: number; recovered: boolean };

@@ -11,8 +11,9 @@ import { messageOf } from "./ui/actions.js";
 async function enter() {
   try {
     /** @type {Access} */
-    const { role, version } = await get("/access");
-    Object.assign(session, { mayWrite: role === "admin", version });
+    const { role, scope, name, signedInBy, version } = await get("/access");
+    const may = { mayWrite: role === "admin" || role === "operator", isAdmin: role === "admin" && !scope };
+    Object.assign(session, { ...may, hasScope: Boolean(scope), name, signedInBy, version });
     showShell();
   } catch (error) {
     // A refused token has signed out, which shows the sign-in page.

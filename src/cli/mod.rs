@@ -14,8 +14,10 @@ use std::process::ExitCode;
 use anyhow::ensure;
 use clap::{CommandFactory, Parser, Subcommand};
 
+use crate::features::accounts::{KeysCommand, UsersCommand};
 use crate::features::alarms::{AlarmsCommand, ContactsCommand};
-use crate::features::availability::Uptime;
+use crate::features::audit::Audit;
+use crate::features::availability::{Report, Uptime};
 use crate::features::batches::BatchCommand;
 use crate::features::deliveries::Deliveries;
 use crate::features::devices::{Devices, Status, Why};
@@ -75,6 +77,7 @@ enum OverApi {
     Why(Why),
     Links(Links),
     Uptime(Uptime),
+    Report(Report),
     Watch(Watch),
     Apply(apply::Apply),
     #[command(subcommand)]
@@ -91,6 +94,11 @@ enum OverApi {
     Batch(BatchCommand),
     #[command(subcommand)]
     Ota(Ota),
+    #[command(subcommand)]
+    Keys(KeysCommand),
+    #[command(subcommand)]
+    Users(UsersCommand),
+    Audit(Audit),
 }
 
 /// Runs the command line of this process, and returns its exit status.
@@ -155,6 +163,10 @@ impl OverApi {
             Self::Deliveries(command) => command.run(context).await,
             Self::Batch(command) => command.run(context).await,
             Self::Ota(command) => command.run(context).await,
+            Self::Report(command) => command.run(context).await,
+            Self::Keys(command) => command.run(context).await,
+            Self::Users(command) => command.run(context).await,
+            Self::Audit(command) => command.run(context).await,
         }
     }
 }

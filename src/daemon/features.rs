@@ -2,8 +2,8 @@
 
 use crate::features::context::FeatureContext;
 use crate::features::{
-    activity, alarms, availability, batches, deliveries, devices, events, heartbeat, history, incidents, mirror,
-    northbound, ota, report_attributes, scenes, schedules, timeouts,
+    accounts, activity, alarms, audit, availability, batches, deliveries, devices, events, heartbeat, history,
+    incidents, mirror, northbound, ota, report_attributes, scenes, schedules, timeouts,
 };
 use crate::runtime::settings::Settings;
 
@@ -12,21 +12,24 @@ use crate::runtime::settings::Settings;
 pub fn hooks(settings: &Settings) -> Vec<&'static str> {
     let mut hooks = vec![northbound::HOOK, alarms::HOOK, scenes::HOOK, ota::HOOK, batches::HOOK];
     hooks.extend(history::hook(settings));
+    hooks.extend(availability::hook(settings));
     hooks
 }
 
 /// Starts every feature.
 pub fn start(context: &mut FeatureContext) {
+    accounts::start(context);
+    audit::start(context);
     let schedules = schedules::start(context);
     devices::start(context, schedules.clone());
     events::start(context);
     history::start(context);
     report_attributes::start(context);
     timeouts::start(context, schedules.clone());
-    availability::start(context, schedules.clone());
     mirror::start(context);
     northbound::start(context);
-    let alarms = alarms::start(context, schedules);
+    let alarms = alarms::start(context, schedules.clone());
+    availability::start(context, schedules, alarms.clone());
     incidents::start(context, alarms.clone());
     let scenes = scenes::start(context, alarms.clone());
     deliveries::start(context, alarms, scenes);

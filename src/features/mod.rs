@@ -4,8 +4,10 @@
 //! cycle. A feature is registered here and in `daemon/features.rs`. Its subcommand, if any, is registered in
 //! `cli/mod.rs`, and its section of `presenced apply` in `cli/apply/sections.rs`.
 
+pub mod accounts;
 pub mod activity;
 pub mod alarms;
+pub mod audit;
 pub mod availability;
 pub mod batches;
 pub mod context;

@@ -1,7 +1,8 @@
-//! The HTTP server, what all routes share (access checks, error responses, paging and streams), and the API client
+//! The HTTP server, what all routes share (access checks, the audit trail, error responses, paging and streams), and the API client
 //! that the command line uses.
 
 mod access;
+pub mod audit;
 mod client;
 mod console;
 mod durability;
@@ -16,7 +17,7 @@ mod selector;
 mod server;
 mod streams;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use axum::routing::get;
 use axum::{Json, Router, middleware};
@@ -24,6 +25,10 @@ use utoipa::OpenApi;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa_axum::router::OpenApiRouter;
 
+pub use access::{
+    API_KEY_PREFIX, Caller, Credential, Directory, Grant, Peer, Role, SESSION_COOKIE, Scope, require_csrf_header,
+    session_token,
+};
 pub use client::{ApiRequest, Client, ClientError, ClientResult, Endpoint, READ_TIMEOUT};
 pub use extract::{Body, BulkBody, BulkBytes, OptionalBody, Params, PathKey, parse_json};
 pub use health::Health;
@@ -50,6 +55,8 @@ pub struct ApiState {
     pub fleet: Fleet,
     pub monitor: IngestMonitor,
     pub streams: Streams,
+    /// The feature `accounts` sets it when it starts.
+    pub directory: OnceLock<Box<dyn Directory>>,
 }
 
 impl ApiState {
@@ -78,6 +85,7 @@ fn router(api: Api, features: OpenApiRouter) -> Router {
     description.components.get_or_insert_default().add_security_scheme("token", bearer);
     problem::describe_errors(&mut description);
     router
+        .route_layer(middleware::from_fn_with_state(api.clone(), audit::record))
         .route_layer(middleware::from_fn_with_state(api.clone(), durability::wait_for_replicas))
         .route_layer(middleware::from_fn_with_state(
             KnownParameters::new(&description),

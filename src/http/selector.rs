@@ -8,22 +8,23 @@ use utoipa::IntoParams;
 use utoipa::openapi::path::{Parameter, ParameterBuilder, ParameterIn};
 use utoipa::openapi::{ArrayBuilder, Object, Ref, RefOr, Required, Schema, Type};
 
+use super::Scope;
 use super::problem::Problem;
 use crate::model::{ATTRIBUTE_PREFIX, Attributes, Key, Selector, Status};
 
-/// The selector in a request's query. As a route's `params`, it lists those parameters in the OpenAPI document.
+/// The selector in a request's query, narrowed to the caller's scope. As a route's `params`, it lists those parameters in the OpenAPI document.
 pub struct SelectorQuery(pub Selector);
 
 impl<S: Sync> FromRequestParts<S> for SelectorQuery {
     type Rejection = Problem;
 
-    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Problem> {
         let mut selector = Selector::default();
         for (name, value) in url::form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes()) {
             add(&mut selector, &name, &value).map_err(|cause| Problem::invalid(format!("{name}: {cause}")))?;
         }
         selector.check().map_err(Problem::invalid)?;
-        Ok(Self(selector))
+        Ok(Self(Scope::from_request_parts(parts, state).await?.narrow(selector)))
     }
 }
 

@@ -11,9 +11,10 @@ use axum::Router;
 use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
 use axum::serve::Listener;
+use hyper::body::Incoming;
 use hyper::server::conn::http1;
+use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use hyper_util::service::TowerToHyperService;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
@@ -23,9 +24,9 @@ use tokio_util::sync::CancellationToken;
 use tower_service::Service;
 use utoipa_axum::router::OpenApiRouter;
 
-use super::Api;
 use super::health::Health;
 use super::problem::Problem;
+use super::{Api, Peer};
 use crate::runtime::settings::HttpSettings;
 use crate::runtime::{Task, tls};
 
@@ -80,12 +81,13 @@ impl Server {
         let permits = Arc::new(Semaphore::new(MAX_CONNECTIONS as usize));
         while let Some(Ok(permit)) = task.wait(permits.clone().acquire_owned()).await
             // axum's `accept` retries after errors such as running out of file descriptors.
-            && let Some((socket, _)) = task.wait(Listener::accept(&mut listener)).await
+            && let Some((socket, address)) = task.wait(Listener::accept(&mut listener)).await
         {
             let (server, routes, connections) = (self.clone(), routes.clone(), connections.clone());
+            let peer = Peer(address.ip().to_canonical());
             tokio::spawn(async move {
                 connections.inc();
-                server.handle_connection(socket, routes).await;
+                server.handle_connection(socket, routes, peer).await;
                 connections.dec();
                 drop(permit);
             });
@@ -96,21 +98,24 @@ impl Server {
         Ok(())
     }
 
-    async fn handle_connection(&self, socket: TcpStream, routes: Router) {
+    async fn handle_connection(&self, socket: TcpStream, routes: Router, peer: Peer) {
         socket.set_nodelay(true).ok();
-        let Some(tls) = &self.tls else { return self.serve(socket, routes).await };
+        let Some(tls) = &self.tls else { return self.serve(socket, routes, peer).await };
         match timeout(HANDSHAKE_TIMEOUT, tls.accept(socket)).await {
-            Ok(Ok(stream)) => self.serve(stream, routes).await,
+            Ok(Ok(stream)) => self.serve(stream, routes, peer).await,
             Ok(Err(error)) => tracing::debug!("a TLS handshake failed: {error}"),
             Err(_) => tracing::debug!("a TLS handshake took too long"),
         }
     }
 
-    async fn serve(&self, stream: impl AsyncRead + AsyncWrite + Unpin, routes: Router) {
+    async fn serve(&self, stream: impl AsyncRead + AsyncWrite + Unpin, routes: Router, peer: Peer) {
+        let service = service_fn(move |mut request: Request<Incoming>| {
+            request.extensions_mut().insert(peer);
+            routes.clone().call(request)
+        });
         let mut http = http1::Builder::new();
         http.timer(TokioTimer::new()).header_read_timeout(HANDSHAKE_TIMEOUT);
-        let mut connection =
-            std::pin::pin!(http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes)));
+        let mut connection = std::pin::pin!(http.serve_connection(TokioIo::new(stream), service));
         if self.closing.run_until_cancelled(connection.as_mut()).await.is_none() {
             connection.as_mut().graceful_shutdown();
             connection.await.ok();

@@ -32,4 +32,4 @@ pub use secrets::{MASK_START, SecretField, origin};
 pub use sender::Sender;
 pub use store::DeliveryState;
 pub use template::TemplateValues;
-pub use wording::Wording;
+pub use wording::{Wording, escape_html};

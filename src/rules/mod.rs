@@ -21,6 +21,7 @@ pub use trigger::Trigger;
 
 use crate::engine::ingest::TopicRouter;
 use crate::engine::store::Store;
+use crate::http::audit;
 use crate::model::Key;
 use crate::notify::SecretField;
 use crate::redis::{StoreError, StoreResult, Wakeup};
@@ -157,7 +158,10 @@ impl<R: Rule> Rules<R> {
         for _ in 0..MAX_ATTEMPTS {
             let (old_json, old) = self.read(name).await.map_err(RuleError::from)?;
             let rule = change(old.as_ref().map(StoredRule::masked))?;
+            let before = old.as_ref().map(StoredRule::masked);
             let (json, masked) = self.prepare(rule, old)?;
+            audit::note_item(name, before.as_ref(), Some(&masked));
+            audit::save().await.map_err(RuleError::from)?;
             let outcome = match dry_run {
                 true => self.check_room_for(name).await,
                 false => self.write(name, Some(json), Some(&old_json)).await.map(drop),
@@ -170,7 +174,15 @@ impl<R: Rule> Rules<R> {
     }
 
     /// Returns whether the rule existed.
-    pub async fn delete(&self, name: &str) -> StoreResult<bool> {
+    pub async fn delete(&self, name: &Key) -> StoreResult<bool> {
+        let (_, old) = self.read(name).await?;
+        audit::note_item(name, old.as_ref().map(StoredRule::masked).as_ref(), None);
+        audit::save().await?;
+        self.delete_expired(name).await
+    }
+
+    /// Like [`Rules::delete`], for housekeeping, which is no part of the caller's change.
+    pub async fn delete_expired(&self, name: &str) -> StoreResult<bool> {
         self.write(name, None, None).await
     }
 
@@ -181,7 +193,10 @@ impl<R: Rule> Rules<R> {
         check: impl FnOnce(Option<R>) -> Result<(), E>,
     ) -> Result<bool, E> {
         let (json, old) = self.read(name).await?;
-        check(old.as_ref().map(StoredRule::masked))?;
+        let old = old.as_ref().map(StoredRule::masked);
+        audit::note_item(name, old.as_ref(), None);
+        check(old)?;
+        audit::save().await?;
         Ok(self.write(name, None, Some(&json)).await?)
     }
 

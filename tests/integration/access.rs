@@ -37,7 +37,7 @@ fn every_described_route_asks_for_the_token() {
     let description = daemon.get("/openapi.json");
     let paths = description["paths"].as_object().unwrap();
     assert!(paths.contains_key("/api/v1/devices/{key}"));
-    for (path, operations) in paths {
+    for (path, operations) in paths.iter().filter(|(path, _)| *path != "/api/v1/session") {
         for method in operations.as_object().unwrap().keys() {
             let request = daemon.anonymous().request(&method.to_uppercase(), &path.replace(['{', '}'], ""));
             assert_eq!(Answer::to(request).status, 401, "{method} {path}");

@@ -4,6 +4,7 @@
 mod rig;
 
 mod access;
+mod accounts;
 mod aliases;
 mod attributes;
 mod backtest;
@@ -41,6 +42,7 @@ mod presets;
 mod queries;
 mod redis_faults;
 mod registry;
+mod reports;
 mod rig_check;
 mod scale;
 mod schedules;

@@ -97,7 +97,7 @@ fn unknown_devices_can_be_ignored() {
 }
 
 #[test]
-fn deleting_leaves_nothing_of_the_device_outside_the_log() {
+fn deleting_leaves_nothing_of_the_device_outside_the_log_the_audit_trail_and_the_reports() {
     let rig = Rig::start();
     let daemon = rig.daemon().set("PRESENCE__FLAP_COUNT", 2).set("MIRROR__ENABLED", true).start();
     daemon.put("/devices/doomed", json!({"productKey": "meter", "name": "n", "tags": ["t"]}));
@@ -120,7 +120,14 @@ fn deleting_leaves_nothing_of_the_device_outside_the_log() {
         };
         content.iter().chain([key]).any(|text| text.contains("doomed"))
     };
-    let traces = || rig.redis.call::<Vec<String>>(&["KEYS", "*"]).into_iter().filter(mentions).collect::<Vec<_>>();
+    let is_kept = |key: &String| key.ends_with(":availability") || key.ends_with(":trail");
+    let traces = || {
+        rig.redis
+            .call::<Vec<String>>(&["KEYS", "*"])
+            .into_iter()
+            .filter(|key| !is_kept(key) && mentions(key))
+            .collect::<Vec<_>>()
+    };
     until_equal("keys that mention it", traces, [""; 0]);
 }
 

@@ -127,6 +127,8 @@ async function jsonOf({ headers, body }) {
 async function call(route, request, token = session.token) {
   // A header holds bytes, and the daemon reads them as UTF-8.
   if (token) request.headers.Authorization = `Bearer ${String.fromCharCode(...new TextEncoder().encode(token))}`;
+  // With a cookie, this shows the daemon that the request comes from its own page.
+  request.headers["X-Requested-With"] = "presenced";
   const writes = Boolean(request.method) && !route.includes("dryRun=true");
   let answer, body;
   try {
@@ -139,7 +141,7 @@ async function call(route, request, token = session.token) {
   const { ok, status, statusText, headers } = answer;
   setClock(headers.get("Date"));
   if (ok) return { headers, body };
-  if (status === 401 && token === session.token) forgetToken();
+  if (status === 401 && token === session.token && route !== "/session") forgetToken();
   /** @type {{ detail?: string, field?: string }} */
   const { detail = `HTTP ${status} ${statusText}`, field } = (await jsonOf({ headers, body })) ?? {};
   const cause = field ? detail.slice(`${field}: `.length) : detail;

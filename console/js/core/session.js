@@ -1,10 +1,17 @@
-// The token and what it may do. The token lasts as long as the tab, unless its holder asks to stay signed in.
+// Who is signed in, and what they may do. A user has a cookie, which scripts cannot read. A token lasts as long as the
+// tab, unless its holder asks to stay signed in.
 
 const STORED_AS = "presenced.token";
 
 export const session = {
   token: sessionStorage.getItem(STORED_AS) ?? localStorage.getItem(STORED_AS),
+  name: "",
+  /** As the API has it, such as `session` for a user with a password. */
+  signedInBy: "",
   mayWrite: false,
+  /** An admin of the whole fleet. */
+  isAdmin: false,
+  hasScope: false,
   version: "",
 };
 
@@ -19,7 +26,7 @@ export function keepToken(token, lasting) {
 
 /** Each tab has its own copy of the token, so the others must be told. */
 const otherTabs = new BroadcastChannel("presenced.session");
-otherTabs.onmessage = () => session.token && forgetToken();
+otherTabs.onmessage = () => (session.token || session.signedInBy === "session") && forgetToken();
 
 export function signOutEverywhere() {
   otherTabs.postMessage("signed out");
@@ -28,7 +35,7 @@ export function signOutEverywhere() {
 
 /** Signs this tab out. */
 export function forgetToken() {
-  session.token = null;
+  Object.assign(session, { token: null, signedInBy: "" });
   sessionStorage.removeItem(STORED_AS);
   localStorage.removeItem(STORED_AS);
   dispatchEvent(new Event("signedout"));

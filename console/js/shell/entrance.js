@@ -1,6 +1,6 @@
 // What stands before the console: signing in, or waiting for a daemon that is not ready.
 
-import { ApiError, get } from "../core/api.js";
+import { ApiError, get, send } from "../core/api.js";
 import { h, update } from "../core/dom.js";
 import { t } from "../core/i18n.js";
 import { keepToken } from "../core/session.js";
@@ -21,20 +21,22 @@ export function showWaiting(cause) {
 /** @param {() => void} signedIn */
 export function showSignIn(signedIn) {
   const refusal = h("div", { role: "alert", hidden: true });
-  const secret = input("token", { type: "password", required: true, autocomplete: "current-password" });
 
   /** @param {SubmitEvent} event */
   async function onsubmit(event) {
     event.preventDefault();
     const entered = new FormData(/** @type {HTMLFormElement} */ (form));
-    const token = String(entered.get("token")).trim();
+    const [token, stay] = [String(entered.get("token")).trim(), entered.has("lasting")];
     try {
-      await get("/access", {}, token);
-      keepToken(token, entered.has("lasting"));
+      if (token) {
+        await get("/access", {}, token);
+        keepToken(token, stay);
+      } else await send("POST", "/session", { name: entered.get("name"), password: entered.get("password"), stay });
       signedIn();
     } catch (error) {
-      const refused = error instanceof ApiError && error.status === 401;
-      update(refusal, h("p.refusal", {}, icon("warning"), refused ? t("This token is not valid.") : messageOf(error)));
+      const wrong = token ? t("This token is not valid.") : t("The name or the password is wrong.");
+      const text = error instanceof ApiError && error.status === 401 ? wrong : messageOf(error);
+      update(refusal, h("p.refusal", {}, icon("warning"), text));
       refusal.hidden = false;
     }
   }
@@ -43,12 +45,16 @@ export function showSignIn(signedIn) {
     "form.card",
     { onsubmit },
     h("h1", {}, t("Sign in")),
-    field(t("Token"), secret, { hint: t("The daemon's http.token, or its http.read_token to look only.") }),
+    field(t("Name"), input("name", { autocomplete: "username" })),
+    field(t("Password"), input("password", { type: "password", autocomplete: "current-password" })),
+    field(t("Token"), input("token", { type: "password" }), {
+      hint: t("In place of a name and a password: an API key, http.token or http.read_token."),
+    }),
     checkbox("lasting", t("Stay signed in on this browser")),
     refusal,
     h("button.button.primary", {}, t("Sign in")),
   );
   document.title = `${t("Sign in")} · presenced`;
   document.body.replaceChildren(entrance(form));
-  secret.focus();
+  form.querySelector("input")?.focus();
 }

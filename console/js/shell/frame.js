@@ -2,14 +2,15 @@
 // incidents, and warns of a daemon that cannot hear.
 
 import { address } from "../core/address.js";
-import { get } from "../core/api.js";
+import { get, send } from "../core/api.js";
 import { h, update } from "../core/dom.js";
 import { moment, number } from "../core/format.js";
 import { t } from "../core/i18n.js";
 import { forgetPosition, restorePosition } from "../core/places.js";
 import { poll } from "../core/poll.js";
 import { session, signOutEverywhere } from "../core/session.js";
-import { notices } from "../ui/actions.js";
+import { openPasswordForm } from "../screens/accounts/forms.js";
+import { messageOf, notices, notify } from "../ui/actions.js";
 import { icon } from "../ui/icons.js";
 import { brand, preference, preferences } from "./identity.js";
 import { SECTIONS, screenAt } from "./routes.js";
@@ -28,7 +29,9 @@ export function showShell() {
     const { screen, firing, trouble } = state;
     update(
       nav,
-      SECTIONS.map((section) => link(section, section === screen?.section, firing)),
+      SECTIONS.filter(({ isShown }) => isShown?.() ?? true).map((section) =>
+        link(section, section === screen?.section, firing),
+      ),
     );
     update(banners, trouble && banner(trouble));
     const warning = trouble ? `⚠ ${trouble.title} · ` : firing ? `(${number(firing)}) ` : "";
@@ -109,8 +112,26 @@ function link({ name, label, shape }, current, firing) {
 }
 
 function footer() {
-  const about = [`v${session.version}`, ...(session.mayWrite ? [] : [t("Read-only")])].join(" · ");
-  return preferences(session.token && preference("leave", t("Sign out"), signOutEverywhere), h("small", {}, about));
+  const isUser = session.signedInBy === "session";
+  const about = [
+    !session.name.startsWith("(") && session.name,
+    `v${session.version}`,
+    !session.mayWrite && t("Read-only"),
+  ];
+  return preferences(
+    isUser && preference("person", t("Change password"), openPasswordForm),
+    (isUser || session.token) && preference("leave", t("Sign out"), signOut),
+    h("small", {}, about.filter(Boolean).join(" · ")),
+  );
+}
+
+async function signOut() {
+  try {
+    if (session.signedInBy === "session") await send("DELETE", "/session");
+    signOutEverywhere();
+  } catch (error) {
+    notify(messageOf(error), "bad");
+  }
 }
 
 /** @param {KeyboardEvent} event */

@@ -2,6 +2,8 @@
 
 import { h } from "../core/dom.js";
 import { t } from "../core/i18n.js";
+import { session } from "../core/session.js";
+import { accountsScreen } from "../screens/accounts/index.js";
 import { alarmsScreen } from "../screens/alarms/index.js";
 import { batchScreen } from "../screens/batches/batch.js";
 import { batchesScreen } from "../screens/batches/index.js";
@@ -14,6 +16,7 @@ import { incidentScreen } from "../screens/incidents/page.js";
 import { linksScreen } from "../screens/links/index.js";
 import { overviewScreen } from "../screens/overview/index.js";
 import { productsScreen } from "../screens/products/index.js";
+import { reportScreen } from "../screens/report/index.js";
 import { rulesScreen } from "../screens/rules/index.js";
 import { sceneScreen } from "../screens/rules/scene.js";
 import { empty } from "../ui/parts.js";
@@ -27,6 +30,7 @@ import { empty } from "../ui/parts.js";
  * @property {import("../ui/icons.js").Icon} shape
  * @property {() => Content} screen
  * @property {(key: string) => Content} [item]
+ * @property {() => boolean} [isShown] Whether the navigation has it, for one that not everybody may use.
  * @property {string} [under] For one that has no link of its own in the navigation, the one that it belongs to.
  */
 
@@ -36,9 +40,18 @@ export const SECTIONS = [
   { name: "devices", label: t("Devices"), shape: "device", screen: devicesScreen, item: deviceScreen },
   { name: "products", label: t("Products"), shape: "layers", screen: productsScreen },
   { name: "alarms", label: t("Alarms"), shape: "bell", screen: alarmsScreen },
-  { name: "rules", label: t("Rules"), shape: "bolt", screen: rulesScreen, item: sceneScreen },
+  {
+    name: "rules",
+    label: t("Rules"),
+    shape: "bolt",
+    screen: rulesScreen,
+    item: sceneScreen,
+    isShown: () => !session.hasScope,
+  },
   { name: "batches", label: t("Batches"), shape: "send", screen: batchesScreen, item: batchScreen },
   { name: "firmware", label: t("Firmware"), shape: "download", screen: firmwareScreen, item: campaignScreen },
+  { name: "availability", label: t("Availability"), shape: "bars", screen: reportScreen },
+  { name: "accounts", label: t("Accounts"), shape: "person", screen: accountsScreen, isShown: () => session.isAdmin },
 ];
 
 /** @type {Section[]} */

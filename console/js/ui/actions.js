@@ -1,4 +1,4 @@
-// Everything that writes starts from a button made here, so a read-only token is shown none.
+// Everything that writes starts from a button made here, so nobody is shown one that their role may not use.
 
 import { ApiError } from "../core/api.js";
 import { h } from "../core/dom.js";
@@ -58,3 +58,6 @@ export function messageOf(error) {
   if (error.uncertain) return `${error.message} ${t("It may have taken effect all the same, and is safe to repeat.")}`;
   return error.field ? `${error.field}: ${error.message}` : error.message;
 }
+
+/** @type {typeof action} Like `action`, for what only an admin of the whole fleet may do. */
+export const adminAction = (...given) => session.isAdmin && action(...given);

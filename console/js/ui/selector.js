@@ -37,10 +37,10 @@ export function describeSelector(selector) {
 /**
  * The fields of a selector. Call `count` whenever the form changes.
  * @param {Selector} given
- * @param {{ withStatus?: boolean, needsProduct?: boolean }} options Without `withStatus`, the status is that of a
+ * @param {{ withStatus?: boolean, needsProduct?: boolean, isScope?: boolean }} options Without `withStatus`, the status is that of a
  *   trigger, which devices may enter later, so it has no field and is not counted.
  */
-export function selectorEditor(given = {}, { withStatus, needsProduct } = {}) {
+export function selectorEditor(given = {}, { withStatus, needsProduct, isScope } = {}) {
   const any = t("Any");
   const [tagList, attributes] = [
     tagEditor(given.tags),
@@ -58,7 +58,7 @@ export function selectorEditor(given = {}, { withStatus, needsProduct } = {}) {
     "div.fields.wide",
     {},
     field(t("Product"), productInput("productKey", product)),
-    field(t("Key, name or alias contains"), input("q", { value: given.q, placeholder: any })),
+    !isScope && field(t("Key, name or alias contains"), input("q", { value: given.q, placeholder: any })),
     tagList.element,
     field(t("Gateway"), suggestingInput("gateway", "gateway", { value: given.gateway, placeholder: any })),
     withStatus && field(t("Status"), select("status", statusOptions(any), given.status)),

@@ -105,7 +105,6 @@ export const common = {
   "The broker retained its birth message": "消息服务器保留了其上线消息",
   "The daemon cannot hear": "守护进程收不到上报",
   "The daemon does not answer.": "守护进程没有响应。",
-  "The daemon's http.token, or its http.read_token to look only.": "守护进程的 http.token，或只读的 http.read_token。",
   "The request had left already, and may still take effect.": "请求已经发出，仍可能生效。",
   "This could not be loaded": "加载失败",
   "This is not valid JSON. Names and text need double quotes, as in {example}.":

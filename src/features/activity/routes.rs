@@ -9,7 +9,7 @@ use utoipa_axum::routes;
 
 use crate::engine::dispatch::Hook;
 use crate::features::northbound::Northbound;
-use crate::http::{Api, ApiResult, Page, Paging, Params, PathKey};
+use crate::http::{Api, ApiResult, Page, Paging, Params, PathKey, Scope};
 use crate::model::{Activity, Millis, Reason, Record};
 use crate::notify::{DeliveryState, Outbox};
 
@@ -29,12 +29,19 @@ async fn get_activity(
     State(state): State<ActivityState>,
     PathKey(key): PathKey,
     Params(paging): Params<Paging>,
+    scope: Scope,
 ) -> ApiResult<Page<Activity>> {
     let device = state.api.device(&key, true).await?;
     let (mut entries, announced_until) =
         tokio::try_join!(state.api.store.activity(&key), state.api.store.handled_until(Northbound::NAME, &key))?;
     for entry in &mut entries {
-        add_delivery_status(entry, state.outbox.statuses(&entry.deliveries).await?);
+        let mut statuses = state.outbox.statuses(&entry.deliveries).await?;
+        if scope.is_limited() {
+            // A delivery and its address are the whole fleet's.
+            entry.deliveries.clear();
+            statuses.iter_mut().for_each(|(_, explanation)| *explanation = None);
+        }
+        add_delivery_status(entry, statuses);
     }
     entries.extend(announcement(&device.presence.record, announced_until));
     entries.sort_by_key(|entry| Reverse(entry.at));

@@ -1,10 +1,11 @@
 //! The routes that list and count alarms, and acknowledge or silence them, one at a time or all that match a filter.
 
-use axum::Json;
 use axum::extract::{FromRequestParts, State};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
+use axum::{Extension, Json};
 use serde::Deserialize;
+use serde_json::json;
 use utoipa::IntoParams;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
@@ -17,7 +18,9 @@ use super::wire::{
     SilenceView,
 };
 use crate::engine::fleet::Grouping;
-use crate::http::{ApiResult, Body, OptionalBody, Page, Paging, Params, PathKey, Problem, SelectorQuery};
+use crate::http::{
+    ApiResult, Body, Caller, OptionalBody, Page, Paging, Params, PathKey, Problem, Scope, SelectorQuery, audit,
+};
 
 /// The most devices that a silence names one by one, which keeps it within the size of a rule.
 const MAX_SILENCED_KEYS: usize = 1000;
@@ -110,10 +113,15 @@ async fn acknowledge_alarms(
     State(alarms): State<Alarms>,
     filter: AlarmFilter,
     Params(consent): Params<Consent>,
+    Extension(caller): Extension<Caller>,
     OptionalBody(acknowledgement): OptionalBody<Acknowledgement>,
 ) -> ApiResult<Acknowledged> {
-    acknowledgement.check().map_err(Problem::invalid)?;
-    let acknowledged = alarms.acknowledge_matching(&consent.firing(filter)?, &acknowledgement).await?;
+    let (acknowledgement, filter) = (acknowledgement.signed_by(&caller)?, consent.firing(filter)?);
+    let acknowledged = alarms.acknowledge_matching(&filter, &acknowledgement).await?;
+    let comment = acknowledgement.comment;
+    audit::note_facts(
+        json!({"alarms": acknowledged, "selector": filter.selector, "filter": filter.query, "comment": comment}),
+    );
     Ok(Json(Acknowledged { acknowledged }))
 }
 
@@ -126,6 +134,7 @@ async fn silence_alarms(
     State(alarms): State<Alarms>,
     filter: AlarmFilter,
     Params(consent): Params<Consent>,
+    scope: Scope,
     Body(request): Body<SilenceRequest>,
 ) -> Result<(StatusCode, Json<SilenceView>), Problem> {
     let filter = consent.firing(filter)?;
@@ -141,14 +150,19 @@ async fn silence_alarms(
             )));
         }
     }
+    alarms.confine(&mut silence, &scope)?;
     let (id, silence) = alarms.add_silence(silence, None).await?;
     Ok((StatusCode::CREATED, Json(SilenceView { id, silence })))
 }
 
 /// Get an alarm
 #[utoipa::path(get, path = "/alarms/{id}", tag = "alarms", params(("id" = String, Path)), responses((status = OK, body = AlarmView)))]
-async fn get_alarm(State(alarms): State<Alarms>, PathKey(id): PathKey) -> ApiResult<AlarmView> {
-    alarms.find(&[id.to_string()]).await?.pop().map(Json).ok_or_else(|| Problem::not_found("alarm", &id))
+async fn get_alarm(State(alarms): State<Alarms>, scope: Scope, PathKey(id): PathKey) -> ApiResult<AlarmView> {
+    let found = alarms.find(&[id.to_string()]).await?.pop();
+    found
+        .filter(|alarm| scope.has(&alarms.fleet.index(), &alarm.device_key))
+        .map(Json)
+        .ok_or_else(|| Problem::not_found("alarm", &id))
 }
 
 /// Acknowledge a firing alarm
@@ -158,12 +172,16 @@ async fn get_alarm(State(alarms): State<Alarms>, PathKey(id): PathKey) -> ApiRes
 async fn acknowledge_alarm(
     State(alarms): State<Alarms>,
     PathKey(id): PathKey,
+    scope: Scope,
+    Extension(caller): Extension<Caller>,
     OptionalBody(acknowledgement): OptionalBody<Acknowledgement>,
 ) -> ApiResult<AlarmView> {
-    acknowledgement.check().map_err(Problem::invalid)?;
-    let Json(alarm) = get_alarm(State(alarms.clone()), PathKey(id.clone())).await?;
-    alarms.acknowledge(vec![(alarm.device_key, alarm.id)], &acknowledgement).await?;
-    let alarm = get_alarm(State(alarms), PathKey(id.clone())).await?;
+    let acknowledgement = acknowledgement.signed_by(&caller)?;
+    let Json(alarm) = get_alarm(State(alarms.clone()), scope.clone(), PathKey(id.clone())).await?;
+    let facts = json!({"acknowledged": true, "deviceKey": alarm.device_key, "comment": acknowledgement.comment});
+    let count = alarms.acknowledge(vec![(alarm.device_key, alarm.id)], &acknowledgement).await?;
+    audit::note_facts((count > 0).then_some(facts));
+    let alarm = get_alarm(State(alarms), scope, PathKey(id.clone())).await?;
     match alarm.state {
         AlarmState::Firing => Ok(alarm),
         AlarmState::Resolved => Err(Problem::new(StatusCode::CONFLICT, format!("alarm {id} has already resolved"))),

@@ -54,7 +54,7 @@ pub use query::AlarmFilter;
 pub use record::{Ack, Alarm};
 pub use route::{Due, Paged, PagingProgress, Route, Told};
 pub use rule::{AlarmRule, Cause};
-pub use silence::ActiveSilences;
+pub use silence::{ActiveSilences, Maintenance};
 pub use wire::{Acknowledgement, AlarmQuery, BackfillView};
 
 use crate::engine::dispatch::Hook;

@@ -1,6 +1,7 @@
 //! Silences: while one lasts, the alarms that it selects fire but are not sent.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -13,9 +14,10 @@ use super::wire::SilenceRequest;
 use super::{Alarms, Policy};
 use crate::engine::ingest::TopicRouter;
 use crate::features::schedules::Timetable;
+use crate::http::Scope;
 use crate::model::{self, Candidate, DurationMs, Key, Labels, Millis, Selector, flattened};
 use crate::notify::digest;
-use crate::redis::StoreResult;
+use crate::redis::{StoreResult, Wakeup};
 use crate::rules::{Rule, RuleError, RuleKind, RuleSet};
 
 const MAX_DURATION: DurationMs = DurationMs::seconds(400 * 86_400);
@@ -49,6 +51,18 @@ pub struct Silence {
     duration: Option<DurationMs>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) comment: Option<String>,
+    /// Whether availability reports leave its time out. Unless given, they do if it names no rule and no level.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    maintenance: Option<bool>,
+}
+
+/// The devices and the time of a silence that availability reports leave out.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Maintenance {
+    pub selector: Selector,
+    pub device_keys: BTreeSet<Key>,
+    pub during: Range<Millis>,
+    pub schedule: Option<Key>,
 }
 
 impl Silence {
@@ -71,6 +85,7 @@ impl Silence {
             ends_at: None,
             duration: Some(duration),
             comment,
+            maintenance: Some(false),
         }
     }
 
@@ -101,6 +116,17 @@ pub struct ActiveSilences {
 }
 
 impl Policy {
+    /// The revision of the silences, and those that are for maintenance.
+    pub fn maintenance(&self) -> (u64, Vec<(Key, Maintenance)>) {
+        let silences =
+            self.silences.iter().filter(|(_, it)| it.maintenance.unwrap_or(it.rule.is_none() && it.level.is_none()));
+        let describe = |(id, it): (&Key, &Silence)| {
+            let Silence { selector, device_keys, schedule, starts_at, .. } = it.clone();
+            (id.clone(), Maintenance { selector, device_keys, during: starts_at..it.end(), schedule })
+        };
+        (self.silences.revision, silences.map(describe).collect())
+    }
+
     pub fn active_silences(&self, now: Millis) -> ActiveSilences {
         let until = |(id, silence): (&Key, &Silence)| Some((id.clone(), silence.in_force_until(&self.timetable, now)?));
         ActiveSilences { all: self.silences.clone(), active: self.silences.iter().filter_map(until).collect() }
@@ -144,6 +170,11 @@ impl Rule for Silence {
 }
 
 impl Alarms {
+    /// Wakes this task whenever this daemon has written or ended a silence.
+    pub fn wake_on_silences(&self, task: Wakeup) {
+        self.silences.wake_on_change(task);
+    }
+
     /// Stores a silence under a new id, and makes room by deleting those that have ended. With the `idempotency_key` of
     /// an earlier silence, it replaces that one.
     pub(super) async fn add_silence(
@@ -160,17 +191,17 @@ impl Alarms {
         let (now, stored) = (model::now(), self.silences.current().await?);
         let ended: Vec<_> = stored.iter().filter(|(_, old)| old.end() <= now).map(|(id, _)| id).collect();
         for id in ended {
-            self.silences.delete(id).await?;
+            self.silences.delete_expired(id).await?;
         }
         let id = Key::trusted(&idempotency_key.map_or_else(|| format!("{:012x}", rand::random::<u64>() >> 16), digest));
         let silence = self.silences.put(&id, silence).await?;
         Ok((id, silence))
     }
 
-    /// The silences that have not ended, sorted by their end.
-    pub(super) async fn unexpired_silences(&self) -> StoreResult<Vec<(Key, Silence)>> {
+    /// The silences within a scope that have not ended, sorted by their end.
+    pub(super) async fn unexpired_silences(&self, scope: &Scope) -> StoreResult<Vec<(Key, Silence)>> {
         let (now, stored) = (model::now(), self.silences.current().await?);
-        let unexpired = stored.iter().filter(|(_, silence)| silence.end() > now);
+        let unexpired = stored.iter().filter(|(_, silence)| silence.end() > now && scope.covers(&silence.selector));
         let mut unexpired: Vec<_> = unexpired.map(|(id, silence)| (id.clone(), silence.clone())).collect();
         unexpired.sort_by_key(|(_, silence)| silence.end());
         Ok(unexpired)

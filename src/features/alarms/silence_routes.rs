@@ -10,7 +10,7 @@ use utoipa_axum::routes;
 use super::Alarms;
 use super::silence::Silence;
 use super::wire::SilenceView;
-use crate::http::{ApiResult, Body, Page, Paging, Params, PathKey, Precondition, Problem, Tagged};
+use crate::http::{ApiResult, Body, Page, Paging, Params, PathKey, Precondition, Problem, Scope, Tagged};
 use crate::rules::routes::{self as rule_routes, NamedRule, WriteOptions};
 
 pub fn routes() -> OpenApiRouter<Alarms> {
@@ -23,8 +23,12 @@ pub fn routes() -> OpenApiRouter<Alarms> {
 
 /// List the silences that have not ended, sorted by their end
 #[utoipa::path(get, path = "/silences", tag = "alarms", params(Paging), responses((status = OK, body = Page<SilenceView>)))]
-async fn list_silences(State(alarms): State<Alarms>, Params(paging): Params<Paging>) -> ApiResult<Page<SilenceView>> {
-    let silences = alarms.unexpired_silences().await?.into_iter();
+async fn list_silences(
+    State(alarms): State<Alarms>,
+    scope: Scope,
+    Params(paging): Params<Paging>,
+) -> ApiResult<Page<SilenceView>> {
+    let silences = alarms.unexpired_silences(&scope).await?.into_iter();
     Ok(Json(paging.paginate(silences.map(|(id, silence)| SilenceView { id, silence }).collect())))
 }
 
@@ -36,18 +40,20 @@ async fn list_silences(State(alarms): State<Alarms>, Params(paging): Params<Pagi
 async fn add_silence(
     State(alarms): State<Alarms>,
     headers: HeaderMap,
-    Body(silence): Body<Silence>,
+    scope: Scope,
+    Body(mut silence): Body<Silence>,
 ) -> Result<(StatusCode, Json<SilenceView>), Problem> {
+    alarms.confine(&mut silence, &scope)?;
     alarms.references(WriteOptions::default()).await?.check_schedule("", silence.schedule.as_ref())?;
-    let key = headers.get("idempotency-key").map(|key| String::from_utf8_lossy(key.as_bytes()));
-    let (id, silence) = alarms.add_silence(silence, key.as_deref().filter(|key| !key.is_empty())).await?;
+    let key = headers.get("idempotency-key").filter(|key| !key.is_empty()).map(|key| scope.qualify(key.as_bytes()));
+    let (id, silence) = alarms.add_silence(silence, key.as_deref().map(String::from_utf8_lossy).as_deref()).await?;
     Ok((StatusCode::CREATED, Json(SilenceView { id, silence })))
 }
 
 /// Get a silence that has not ended
 #[utoipa::path(get, path = "/silences/{id}", tag = "alarms", params(("id" = String, Path)), responses((status = OK, body = SilenceView)))]
-async fn get_silence(State(alarms): State<Alarms>, PathKey(id): PathKey) -> ApiResult<SilenceView> {
-    let found = alarms.unexpired_silences().await?.into_iter().find(|(other, _)| *other == id);
+async fn get_silence(State(alarms): State<Alarms>, scope: Scope, PathKey(id): PathKey) -> ApiResult<SilenceView> {
+    let found = alarms.unexpired_silences(&scope).await?.into_iter().find(|(other, _)| *other == id);
     found.map(|(id, silence)| Json(SilenceView { id, silence })).ok_or_else(|| Problem::not_found("silence", &id))
 }
 
@@ -60,15 +66,18 @@ async fn put_silence(
     PathKey(id): PathKey,
     Params(options): Params<WriteOptions>,
     precondition: Precondition,
+    scope: Scope,
     Body(mut body): Body<Value>,
 ) -> ApiResult<SilenceView> {
+    alarms.refuse_other_scope(&id, &scope).await?;
     if let Some(fields) = body.as_object_mut() {
         fields.remove("id");
         if let Some(old) = alarms.silences.current().await?.get(&id) {
             fields.entry("startsAt").or_insert(old.starts_at.into());
         }
     }
-    let silence = rule_routes::parse::<Silence>(&id, body)?;
+    let mut silence = rule_routes::parse::<Silence>(&id, body)?;
+    alarms.confine(&mut silence, &scope)?;
     alarms.references(options).await?.check_schedule("", silence.schedule.as_ref())?;
     let Tagged(_, NamedRule { name: id, rule: silence }) =
         rule_routes::write(&alarms.silences, id, options, precondition, silence).await?;
@@ -77,6 +86,21 @@ async fn put_silence(
 
 /// End a silence now
 #[utoipa::path(delete, path = "/silences/{id}", tag = "alarms", params(("id" = String, Path)), responses((status = NO_CONTENT)))]
-async fn end_silence(State(alarms): State<Alarms>, PathKey(id): PathKey) -> Result<StatusCode, Problem> {
+async fn end_silence(State(alarms): State<Alarms>, scope: Scope, PathKey(id): PathKey) -> Result<StatusCode, Problem> {
+    alarms.refuse_other_scope(&id, &scope).await?;
     rule_routes::delete(&alarms.silences, id, Precondition::default()).await
+}
+
+impl Alarms {
+    /// Makes a new silence select nothing outside the scope.
+    pub(super) fn confine(&self, silence: &mut Silence, scope: &Scope) -> Result<(), Problem> {
+        silence.device_keys.iter().try_for_each(|device| scope.require_device(&self.fleet, device))?;
+        silence.selector = scope.confine(std::mem::take(&mut silence.selector))?;
+        Ok(())
+    }
+
+    async fn refuse_other_scope(&self, id: &str, scope: &Scope) -> Result<(), Problem> {
+        let is_foreign = self.silences.current().await?.get(id).is_some_and(|silence| !scope.covers(&silence.selector));
+        if is_foreign { Err(Problem::not_found("silence", id)) } else { Ok(()) }
+    }
 }

@@ -6,6 +6,7 @@ use utoipa::{IntoParams, ToSchema};
 use super::record::{Ack, Alarm, AlarmLifecycle, Resolution};
 use super::silence::Silence;
 use super::trigger::AlarmTrigger;
+use crate::http::{Caller, Problem};
 use crate::model::{DurationMs, Key, Millis, Reason};
 
 const MAX_COMMENT: usize = 1000;
@@ -142,7 +143,7 @@ pub struct SilenceRequest {
 #[derive(Default, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Acknowledgement {
-    /// Who is handling the alarm.
+    /// Who is handling the alarm. For a user it is their name, and for a key it is its name unless given.
     pub by: Option<String>,
     pub comment: Option<String>,
 }
@@ -155,11 +156,14 @@ pub struct SilenceView {
 }
 
 impl Acknowledgement {
-    /// An error starts with the field at fault.
-    pub fn check(&self) -> Result<(), String> {
+    /// Validates it, and names the caller in it.
+    pub fn signed_by(self, caller: &Caller) -> Result<Self, Problem> {
         let is_too_long = |text: &Option<String>| text.as_ref().is_some_and(|text| text.chars().count() > MAX_COMMENT);
-        let field = [("by", &self.by), ("comment", &self.comment)].into_iter().find(|(_, text)| is_too_long(text));
-        field.map_or(Ok(()), |(field, _)| Err(format!("{field}: use at most {MAX_COMMENT} characters")))
+        let fields = [("by", is_too_long(&self.by)), ("comment", is_too_long(&self.comment))];
+        match fields.into_iter().find(|&(_, is_too_long)| is_too_long) {
+            Some((field, _)) => Err(Problem::invalid(format!("{field}: use at most {MAX_COMMENT} characters"))),
+            None => Ok(Self { by: caller.sign(self.by), ..self }),
+        }
     }
 
     pub fn made_at(&self, at: Millis) -> Ack {

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use itertools::Itertools;
+
 use crate::model::Millis;
 
 #[derive(Clone, Default)]
@@ -17,6 +19,18 @@ impl Intervals {
         let before =
             |sum: &mut i64, range: &Range<Millis>| Some(std::mem::replace(sum, *sum + range.end - range.start));
         Self { before: ranges.iter().scan(0, before).collect(), ranges }
+    }
+
+    /// `ranges` may be in any order, and may overlap.
+    pub fn union(ranges: impl Iterator<Item = Range<Millis>>) -> Self {
+        let join = |one: Range<Millis>, next: Range<Millis>| {
+            if next.start <= one.end { Ok(one.start..one.end.max(next.end)) } else { Err((one, next)) }
+        };
+        Self::new(ranges.sorted_by_key(|range| range.start).coalesce(join).collect())
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = Range<Millis>> {
+        self.ranges.iter().cloned()
     }
 
     /// How much of `period` they cover.
@@ -48,4 +62,8 @@ impl Intervals {
         let last = self.ranges.partition_point(|range| range.start < at).checked_sub(1);
         last.map_or(0, |last| self.before[last] + self.ranges[last].end.min(at) - self.ranges[last].start)
     }
+}
+
+pub fn overlap(one: &Range<Millis>, other: &Range<Millis>) -> Option<Range<Millis>> {
+    Some(one.start.max(other.start)..one.end.min(other.end)).filter(|both| !both.is_empty())
 }

@@ -1,9 +1,10 @@
-//! Reports the availability of a device or a product over a period, and records the fleet's status counts over time.
+//! Reports the availability of a device, a product or any selector over a period, and records the fleet's status counts over time.
 
 mod command;
 mod intervals;
 mod keys;
 mod period;
+mod report;
 mod routes;
 mod sampler;
 mod scheduled;
@@ -12,7 +13,9 @@ mod uptime;
 mod wire;
 
 pub use command::Uptime;
+pub use report::{Report, hook};
 
+use crate::features::alarms::Alarms;
 use crate::features::context::FeatureContext;
 use crate::features::history::HistoryStore;
 use crate::features::schedules::Schedules;
@@ -21,7 +24,8 @@ use routes::AvailabilityState;
 use sampler::Sampler;
 use store::SeriesStore;
 
-pub fn start(context: &mut FeatureContext, schedules: Schedules) {
+pub fn start(context: &mut FeatureContext, schedules: Schedules, alarms: Alarms) {
+    report::start(context, &schedules, alarms);
     let FeatureContext { store, fleet, leases, .. } = &*context;
     let (history, series) = (HistoryStore::new(store.clone()), SeriesStore::new(store.redis().clone()));
     let sampler = Sampler { store: series.clone(), fleet: fleet.clone(), leases: leases.clone() };

@@ -17,7 +17,7 @@ use super::uptime::{Period, Tally};
 use super::wire::{DeviceTally, DeviceUptime, Gap, ProductUptime};
 use crate::features::history::HistoryStore;
 use crate::features::schedules::Schedules;
-use crate::http::{Api, ApiResult, Params, PathKey, Problem, SelectorQuery};
+use crate::http::{Api, ApiResult, Params, PathKey, Problem, Scope, SelectorQuery};
 use crate::model::{self, DurationMs, Selector};
 
 const DAY: DurationMs = DurationMs::seconds(86_400);
@@ -63,7 +63,9 @@ async fn product_uptime(
     PathKey(key): PathKey,
     Params(query): Params<PeriodQuery>,
     SelectorQuery(selector): SelectorQuery,
+    scope: Scope,
 ) -> ApiResult<ProductUptime> {
+    scope.require_product(&state.api.fleet, &key)?;
     if selector.product_key.as_ref().is_some_and(|product| *product != key) {
         return Err(Problem::invalid("product: it differs from the product in the path; leave it out"));
     }

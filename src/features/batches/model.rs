@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
-use crate::model::{BATCH_ID_PREFIX, DurationMs, Millis};
+use crate::model::{BATCH_ID_PREFIX, DurationMs, Millis, Selector};
 
 /// Sixteen hexadecimal digits.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
@@ -73,6 +73,9 @@ pub struct Command {
     pub track_only: bool,
     /// The batch that this one retries.
     pub retry_of: Option<BatchId>,
+    /// The scope of the caller that started it. All its devices were in that, and others in the scope see it too.
+    #[serde(default, skip_serializing_if = "Selector::is_empty")]
+    pub scope: Selector,
 }
 
 #[derive(Debug, Clone)]

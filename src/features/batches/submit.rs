@@ -160,7 +160,7 @@ impl Batches {
             return Ok(earlier);
         }
         self.fleet.synced().await?;
-        let devices = self.resolve(targets).await?;
+        let devices = self.resolve(targets, &command.scope).await?;
         message::check_deliverable(&command, &devices, &self.fleet, &self.router).map_err(BatchError::Invalid)?;
 
         let mut steps = Vec::with_capacity(devices.len());
@@ -178,14 +178,19 @@ impl Batches {
     }
 
     /// The keys of the targeted devices: distinct, sorted, and at least one.
-    async fn resolve(&self, targets: Targets) -> Result<Vec<Key>, BatchError> {
+    async fn resolve(&self, targets: Targets, scope: &Selector) -> Result<Vec<Key>, BatchError> {
         let (devices, field, if_empty) = match targets {
             Targets::Listed(devices) => (devices, "deviceKeys", "name at least one device"),
             Targets::Selected(selector) => (self.fleet.index().keys(&selector), "selector", "no device matches it"),
             Targets::UnsuccessfulIn(id) => {
                 let positions = self.store.positions(id, |step| step.outcome() != Outcome::Success).await?;
                 let left = self.store.targets(id, &positions).await?;
-                (left.into_iter().map(|target| target.device).collect(), "id", "the batch has expired")
+                let (left, index) = (left.into_iter().map(|target| target.device), self.fleet.index());
+                (
+                    left.filter(|it| scope.is_empty() || index.matches(scope, it)).collect(),
+                    "id",
+                    "none of its devices is left",
+                )
             }
         };
         match devices.len() {

@@ -142,17 +142,23 @@ impl DeviceEntry {
 /// The entry that leaves the device as it is. Empty lists become `None`, so that equal entries compare equal.
 impl From<&Device> for DeviceEntry {
     fn from(device: &Device) -> Self {
-        let Registration { device: key, product, timeout, enabled, details, .. } = device.registration();
+        let (details, gateway) = (Details::clone(&device.details), device.presence.record.gateway.clone().map(Some));
+        Registration { details, gateway, ..device.registration() }.into()
+    }
+}
+
+impl From<Registration> for DeviceEntry {
+    fn from(Registration { device, product, timeout, enabled, gateway, details, .. }: Registration) -> Self {
         Self {
-            device_key: Some(key),
+            device_key: Some(device),
             product_key: product,
+            aliases: non_empty(details.aliases().iter().map(|alias| alias.as_str().to_owned()).collect()),
             name: details.name,
             tags: non_empty(details.tags.into_iter().map(String::from).collect()),
             enabled: Some(enabled),
-            gateway: device.presence.record.gateway.clone().map(Some),
-            aliases: non_empty(device.details.aliases().iter().map(|alias| alias.as_str().to_owned()).collect()),
             schedule: details.schedule,
             attributes: details.attributes,
+            gateway,
             timeout,
         }
     }

@@ -10,7 +10,7 @@ mod wire;
 
 pub use client::fetch_stats;
 pub use command::{Devices, Status, Why};
-pub use csv::{DELIMITERS, MAX_HEADER_ROW, is_padding, key_in_cell, same_heading};
+pub use csv::{DELIMITERS, MAX_HEADER_ROW, is_padding, key_in_cell, same_heading, spreadsheet};
 
 use crate::features::context::FeatureContext;
 use crate::features::schedules::Schedules;

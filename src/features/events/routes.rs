@@ -14,7 +14,7 @@ use utoipa_axum::routes;
 use super::feed::{Feed, FeedItem};
 use super::wire::EventView;
 use crate::engine::fleet::Fleet;
-use crate::http::{Api, ApiResult, Params, Problem, SelectorQuery};
+use crate::http::{Api, ApiResult, Params, Problem, Scope, SelectorQuery};
 use crate::model::{Candidate, Event, Selector};
 use crate::redis::StoreResult;
 
@@ -94,14 +94,18 @@ struct LatestQuery {
 
 /// List the fleet's latest changes of status, newest first
 ///
-/// It reaches back as far as `events.retention`, and costs the same however many devices are changing.
+/// It reaches back as far as `events.retention`, and costs the same however many devices are changing. Under a
+/// scope, it lists those among the fleet's latest 500.
 #[utoipa::path(get, path = "/events/latest", tag = "events", params(LatestQuery), responses((status = OK, body = Vec<EventView>)))]
 async fn list_latest(
     State(state): State<EventsState>,
     Params(query): Params<LatestQuery>,
+    scope: Scope,
 ) -> ApiResult<Vec<EventView>> {
     let limit @ 1..=MAX_LATEST = query.limit.unwrap_or(DEFAULT_LATEST) else {
         return Err(Problem::invalid(format!("limit: use 1 to {MAX_LATEST}")));
     };
-    Ok(Json(state.api.store.latest_changes(limit).await?.iter().map(EventView::from).collect()))
+    let events = state.api.store.latest_changes(if scope.is_limited() { MAX_LATEST } else { limit }).await?;
+    let index = state.api.fleet.index();
+    Ok(Json(events.iter().filter(|event| scope.has(&index, &event.device)).take(limit).map(EventView::from).collect()))
 }

@@ -14,12 +14,14 @@ mod message;
 mod plot;
 mod record;
 mod routes;
+mod scope;
 mod store;
 mod timer;
 mod wire;
 
 pub use command::IncidentsCommand;
 
+use crate::engine::fleet::Fleet;
 use crate::features::alarms::Alarms;
 use crate::features::context::FeatureContext;
 use crate::model::{Millis, key_hash};
@@ -34,6 +36,7 @@ use timer::IncidentTimer;
 struct Incidents {
     alarms: Alarms,
     store: IncidentStore,
+    fleet: Fleet,
     outbox: Outbox,
     settings: AlarmSettings,
     opened: Counter,
@@ -44,6 +47,7 @@ pub fn start(context: &mut FeatureContext, alarms: Alarms) {
     let incidents = Incidents {
         alarms,
         store: IncidentStore::new(context.store.redis().clone()),
+        fleet: context.fleet.clone(),
         outbox: context.outbox.clone(),
         settings: context.settings.alarms.clone(),
         opened: context.metrics.counter("incidents_opened", "Incidents that were opened"),

@@ -2,22 +2,25 @@
 
 use std::cmp::Reverse;
 
-use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
+use axum::{Extension, Json};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::Incidents;
 use super::changes::IncidentChanges;
-use super::record::{Incident, TimelineKind};
+use super::record::TimelineKind;
+use super::scope::Share;
 use super::wire::{IncidentDetails, IncidentQuery, IncidentState, IncidentView};
 use crate::features::alarms::{Acknowledgement, AlarmFilter, AlarmQuery};
-use crate::http::{ApiResult, OptionalBody, Page, Paging, Params, PathKey, Problem};
+use crate::http::{ApiResult, Caller, OptionalBody, Page, Paging, Params, PathKey, Problem, Scope, audit};
 use crate::notify::severity;
 use crate::redis::StoreError;
 
 const MAX_ACK_ATTEMPTS: usize = 20;
+/// How many of the latest resolved incidents are searched for those of a scope.
+const RESOLVED_UNDER_SCOPE: usize = 200;
 
 pub fn routes() -> OpenApiRouter<Incidents> {
     OpenApiRouter::new()
@@ -34,10 +37,18 @@ async fn list_incidents(
     State(incidents): State<Incidents>,
     Params(IncidentQuery { state }): Params<IncidentQuery>,
     Params(paging): Params<Paging>,
+    scope: Scope,
 ) -> ApiResult<Page<IncidentView>> {
     let mut open =
         if state == Some(IncidentState::Resolved) { Vec::new() } else { incidents.store.open().await?.incidents };
     open.sort_by_key(|it| (it.ack.is_some(), Reverse((severity(&it.level), it.opened_at))));
+    if scope.is_limited() {
+        if state != Some(IncidentState::Open) {
+            open.extend(incidents.store.resolved(0, RESOLVED_UNDER_SCOPE).await?.0);
+        }
+        let view = |it| Some(IncidentView::from(&Share::of(it, &scope, &incidents.fleet.index())?.into_incident()));
+        return Ok(Json(paging.paginate(tokio::task::block_in_place(|| open.into_iter().filter_map(view).collect()))));
+    }
     let mut page = paging.paginate(open);
     if state != Some(IncidentState::Open) {
         let (skip, size) = (paging.skip().saturating_sub(page.total), paging.size() - page.items.len());
@@ -50,8 +61,12 @@ async fn list_incidents(
 
 /// Get an incident, with its timeline and its plot
 #[utoipa::path(get, path = "/incidents/{id}", tag = "incidents", params(("id" = String, Path)), responses((status = OK, body = IncidentDetails)))]
-async fn get_incident(State(incidents): State<Incidents>, PathKey(id): PathKey) -> ApiResult<IncidentDetails> {
-    Ok(Json(find(&incidents, &id).await?.into()))
+async fn get_incident(
+    State(incidents): State<Incidents>,
+    scope: Scope,
+    PathKey(id): PathKey,
+) -> ApiResult<IncidentDetails> {
+    Ok(Json(find(&incidents, &id, &scope).await?.into_incident().into()))
 }
 
 /// Acknowledge an open incident
@@ -62,25 +77,32 @@ async fn get_incident(State(incidents): State<Incidents>, PathKey(id): PathKey) 
 async fn acknowledge_incident(
     State(incidents): State<Incidents>,
     PathKey(id): PathKey,
+    scope: Scope,
+    Extension(caller): Extension<Caller>,
     OptionalBody(acknowledgement): OptionalBody<Acknowledgement>,
 ) -> ApiResult<IncidentView> {
-    acknowledgement.check().map_err(Problem::invalid)?;
+    let acknowledgement = acknowledgement.signed_by(&caller)?;
+    if let Share::Part(_) = find(&incidents, &id, &scope).await? {
+        return Err(Scope::refusal("this incident reaches beyond it"));
+    }
     for _ in 0..MAX_ACK_ATTEMPTS {
         let mut changes = IncidentChanges::new(&incidents, incidents.store.open().await?);
         let Some(incident) = changes.incidents.iter_mut().find(|incident| incident.id == id.as_str()) else {
-            find(&incidents, &id).await?;
             return Err(Problem::new(StatusCode::CONFLICT, format!("incident {id} has already resolved")));
         };
+        let facts = serde_json::json!({"acknowledged": true, "comment": acknowledgement.comment});
+        audit::note_facts(incident.ack.is_none().then_some(facts));
         if incident.ack.is_none() {
             incident.ack = Some(acknowledgement.made_at(changes.now));
             incident.paging.is_ack_untold = true;
             incident.note(changes.now, TimelineKind::Acknowledged);
         }
-        let view = IncidentView::from(&*incident);
+        let mut view = IncidentView::from(&*incident);
+        view.device_keys.retain(|device| scope.has(&incidents.fleet.index(), device));
         let (from, to) = (Some(incident.outage.since), Some(incident.outage.worked_before));
         if changes.commit().await? {
             let query = AlarmQuery { rule: Some(view.rule.clone()), from, to, ..AlarmQuery::default() };
-            let filter = AlarmFilter { selector: view.selector.clone(), query };
+            let filter = AlarmFilter { selector: scope.narrow(view.selector.clone()), query };
             incidents.alarms.acknowledge_matching(&filter, &acknowledgement).await?;
             return Ok(Json(view));
         }
@@ -88,6 +110,9 @@ async fn acknowledge_incident(
     Err(StoreError::Limit("the incident keeps changing; try again".into()).into())
 }
 
-async fn find(incidents: &Incidents, id: &str) -> Result<Incident, Problem> {
-    incidents.store.find(&[id.to_owned()]).await?.pop().ok_or_else(|| Problem::not_found("incident", id))
+async fn find(incidents: &Incidents, id: &str, scope: &Scope) -> Result<Share, Problem> {
+    let found = incidents.store.find(&[id.to_owned()]).await?.pop();
+    found
+        .and_then(|it| Share::of(it, scope, &incidents.fleet.index()))
+        .ok_or_else(|| Problem::not_found("incident", id))
 }

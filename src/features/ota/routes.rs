@@ -1,8 +1,9 @@
 //! OTA campaigns, and the versions that devices run.
 
 use axum::Json;
-use axum::extract::State;
+use axum::extract::{FromRequestParts, State};
 use axum::http::StatusCode;
+use axum::http::request::Parts;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::{IntoParams, ToSchema};
@@ -14,7 +15,7 @@ use super::campaign::Campaign;
 use super::control::{Rollback, not_found};
 use super::progress::{CampaignState, Progress};
 use super::view::{DeviceUpgrade, ModuleVersion, StateQuery, VersionDistribution};
-use crate::http::{ApiResult, Body, Page, Paging, Params, PathKey, Precondition, Problem, Tagged};
+use crate::http::{ApiResult, Body, Page, Paging, Params, PathKey, Precondition, Problem, Scope, Tagged};
 use crate::model::Key;
 use crate::rules::routes::{self as rule_routes, NamedRule, WriteOptions};
 
@@ -30,6 +31,20 @@ pub fn routes() -> OpenApiRouter<Campaigns> {
         .routes(routes!(list_campaign_devices))
         .routes(routes!(get_device_versions))
         .routes(routes!(get_product_versions))
+}
+
+/// The name in a route's path. A campaign that may reach beyond the caller's scope is not found.
+struct CampaignName(Key);
+
+impl FromRequestParts<Campaigns> for CampaignName {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, campaigns: &Campaigns) -> Result<Self, Problem> {
+        let (PathKey(name), scope) =
+            (PathKey::from_request_parts(parts, &()).await?, Scope::from_request_parts(parts, &()).await?);
+        let is_own = campaigns.rules.current().await?.get(&name).is_some_and(|it| scope.covers(&it.selector));
+        if is_own { Ok(Self(name)) } else { Err(not_found(&name)) }
+    }
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -61,15 +76,19 @@ struct CampaignWithState {
 async fn list_campaigns(
     State(campaigns): State<Campaigns>,
     Params(paging): Params<Paging>,
+    scope: Scope,
 ) -> ApiResult<Page<CampaignWithState>> {
-    Ok(Json(rule_routes::list(&campaigns.rules, paging).await?.0.map(with_state(&campaigns).await?)))
+    let all = campaigns.rules.current().await?;
+    let own = all.iter().filter(|(_, campaign)| scope.covers(&campaign.selector));
+    let masked = own.filter_map(|(name, _)| Some(NamedRule { name: name.clone(), rule: all.masked(name)? })).collect();
+    Ok(Json(paging.paginate(masked).map(with_state(&campaigns).await?)))
 }
 
 /// Get a campaign
 #[utoipa::path(get, path = "/ota-campaigns/{name}", tag = "ota", params(("name" = String, Path)), responses((status = OK, body = CampaignWithState)))]
 async fn get_campaign(
     State(campaigns): State<Campaigns>,
-    PathKey(name): PathKey,
+    CampaignName(name): CampaignName,
 ) -> Result<Tagged<CampaignWithState>, Problem> {
     let Tagged(etag, campaign) = rule_routes::get(&campaigns.rules, name).await?;
     Ok(Tagged(etag, with_state(&campaigns).await?(campaign)))
@@ -105,7 +124,7 @@ async fn delete_campaign(
 
 /// Make no more offers, and go on following the upgrades under way
 #[utoipa::path(post, path = "/ota-campaigns/{name}/pause", tag = "ota", params(("name" = String, Path)), responses((status = OK, body = Progress)))]
-async fn pause_campaign(State(campaigns): State<Campaigns>, PathKey(name): PathKey) -> ApiResult<Progress> {
+async fn pause_campaign(State(campaigns): State<Campaigns>, CampaignName(name): CampaignName) -> ApiResult<Progress> {
     campaigns.set_paused(&name, true).await?;
     progress(&campaigns, &name).await
 }
@@ -114,7 +133,7 @@ async fn pause_campaign(State(campaigns): State<Campaigns>, PathKey(name): PathK
 ///
 /// After a halt, the failures so far no longer count toward `abortAbove`.
 #[utoipa::path(post, path = "/ota-campaigns/{name}/resume", tag = "ota", params(("name" = String, Path)), responses((status = OK, body = Progress)))]
-async fn resume_campaign(State(campaigns): State<Campaigns>, PathKey(name): PathKey) -> ApiResult<Progress> {
+async fn resume_campaign(State(campaigns): State<Campaigns>, CampaignName(name): CampaignName) -> ApiResult<Progress> {
     campaigns.set_paused(&name, false).await?;
     progress(&campaigns, &name).await
 }
@@ -136,13 +155,19 @@ async fn roll_back_campaign(
 async fn list_campaign_progress(
     State(campaigns): State<Campaigns>,
     Params(paging): Params<Paging>,
+    scope: Scope,
 ) -> ApiResult<Page<Progress>> {
-    Ok(Json(paging.paginate(campaigns.progress(None).await?)))
+    let (all, mut progress) = tokio::try_join!(campaigns.rules.current(), campaigns.progress(None))?;
+    progress.retain(|it| all.get(&it.name).is_some_and(|campaign| scope.covers(&campaign.selector)));
+    Ok(Json(paging.paginate(progress)))
 }
 
 /// Get a campaign's progress
 #[utoipa::path(get, path = "/ota-campaigns/{name}/progress", tag = "ota", params(("name" = String, Path)), responses((status = OK, body = Progress)))]
-async fn get_campaign_progress(State(campaigns): State<Campaigns>, PathKey(name): PathKey) -> ApiResult<Progress> {
+async fn get_campaign_progress(
+    State(campaigns): State<Campaigns>,
+    CampaignName(name): CampaignName,
+) -> ApiResult<Progress> {
     progress(&campaigns, &name).await
 }
 
@@ -150,12 +175,15 @@ async fn get_campaign_progress(State(campaigns): State<Campaigns>, PathKey(name)
 #[utoipa::path(get, path = "/ota-campaigns/{name}/devices", tag = "ota", params(("name" = String, Path), StateQuery, Paging), responses((status = OK, body = Page<DeviceUpgrade>)))]
 async fn list_campaign_devices(
     State(campaigns): State<Campaigns>,
-    PathKey(name): PathKey,
+    CampaignName(name): CampaignName,
+    scope: Scope,
     Params(StateQuery { state }): Params<StateQuery>,
     Params(paging): Params<Paging>,
 ) -> ApiResult<Page<DeviceUpgrade>> {
     let found = campaigns.devices(&name, state, paging.skip(), paging.size()).await?;
-    found.map(|(items, total)| Json(paging.to_page(items, total))).ok_or_else(|| not_found(&name))
+    let (mut items, total) = found.ok_or_else(|| not_found(&name))?;
+    items.retain(|item| scope.has(&campaigns.fleet.index(), &item.device_key));
+    Ok(Json(paging.to_page(items, total)))
 }
 
 /// Get the version of each of a device's modules
@@ -171,8 +199,10 @@ async fn get_product_versions(
     State(campaigns): State<Campaigns>,
     PathKey(key): PathKey,
     Params(ModuleQuery { module }): Params<ModuleQuery>,
+    scope: Scope,
 ) -> ApiResult<VersionDistribution> {
-    Ok(Json(campaigns.version_distribution(&key, module.as_deref()).await?))
+    scope.require_product(&campaigns.fleet, &key)?;
+    Ok(Json(campaigns.version_distribution(&key, module.as_deref(), &scope).await?))
 }
 
 async fn with_state(

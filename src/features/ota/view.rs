@@ -10,7 +10,8 @@ use super::Campaigns;
 use super::campaign_set::CampaignEntry;
 use super::firmware::DeviceFirmware;
 use super::upgrade::{Failure, Upgrade, UpgradeState};
-use crate::model::{Key, Millis};
+use crate::http::Scope;
+use crate::model::{Key, Millis, Selector};
 use crate::redis::StoreResult;
 
 /// How many modules a version distribution lists at most, and how many versions of each.
@@ -115,15 +116,26 @@ impl Campaigns {
     }
 
     /// Counts a product's devices by version, for the module `only` or else for every module that has been reported.
-    pub async fn version_distribution(&self, product: &Key, only: Option<&str>) -> StoreResult<VersionDistribution> {
+    pub async fn version_distribution(
+        &self,
+        product: &Key,
+        only: Option<&str>,
+        scope: &Scope,
+    ) -> StoreResult<VersionDistribution> {
         self.fleet.loaded().await?;
         let mut by_module: BTreeMap<String, Vec<VersionCount>> = BTreeMap::new();
-        for ((module, version), devices) in self.ota_store.versions(product).await? {
+        let selector = scope.narrow(Selector::of_product(product.clone()));
+        let counts = if scope.is_limited() {
+            self.count_versions(&selector).await?
+        } else {
+            self.ota_store.versions(product).await?
+        };
+        for ((module, version), devices) in counts {
             if only.is_none_or(|only| only == module) {
                 by_module.entry(module).or_default().push(VersionCount { version, devices });
             }
         }
-        let devices = self.fleet.index().counts(Some(product)).total();
+        let devices = self.fleet.index().count(&selector).total();
         let describe = |(module, mut versions): (String, Vec<VersionCount>)| {
             let unknown = devices.saturating_sub(versions.iter().map(|count| count.devices).sum());
             versions.sort_by_key(|count| Reverse(count.devices));
@@ -134,6 +146,18 @@ impl Campaigns {
         modules.sort_by_key(|module| module.unknown);
         modules.truncate(MAX_SHOWN);
         Ok(VersionDistribution { devices, modules })
+    }
+
+    /// The stored counts are of whole products, so this reads each device.
+    async fn count_versions(&self, selector: &Selector) -> StoreResult<BTreeMap<(String, String), u64>> {
+        let (devices, mut counts) = (self.fleet.index().keys(selector), BTreeMap::new());
+        for json in self.ota_store.firmware(&devices).await? {
+            DeviceFirmware::decode(&json)?
+                .versions
+                .into_iter()
+                .for_each(|version| *counts.entry(version).or_default() += 1);
+        }
+        Ok(counts)
     }
 }
 

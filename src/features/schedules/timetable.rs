@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use super::wire::{DeviceSchedule, ScheduleSource, ScheduleState};
 use crate::engine::fleet::Device;
 use crate::engine::store::Store;
-use crate::model::{self, Details, Key, Schedule};
+use crate::model::{self, Details, Key, Millis, Schedule};
 use crate::redis::StoreResult;
 use crate::rules::RuleSet;
 
@@ -57,6 +57,20 @@ impl Timetable {
     /// Changes with every write of a schedule or a product, as long as there is any schedule.
     pub fn revision(&self) -> String {
         format!("{} {}", self.schedules.revision, self.products_revision.unwrap_or_default())
+    }
+
+    /// When a schedule or a product was last written.
+    pub fn changed_at(&self) -> Millis {
+        (self.schedules.revision as i64).max(self.products_revision.unwrap_or_default()) / 1000
+    }
+
+    pub fn schedules(&self) -> impl Iterator<Item = (&Key, &Schedule)> {
+        self.schedules.iter()
+    }
+
+    /// Each product that has a schedule, and the name of that.
+    pub fn products(&self) -> impl Iterator<Item = (&Key, &Key)> {
+        self.products.iter()
     }
 
     pub fn get(&self, name: &str) -> Option<&Schedule> {

@@ -15,7 +15,7 @@ use super::{ChannelKind, Content, Pace, SendError, SendResult, Transport};
 use crate::engine::ingest::TopicRouter;
 use crate::model::DurationMs;
 use crate::notify::TemplateValues;
-use crate::notify::wording::Text;
+use crate::notify::wording::{Text, escape_html};
 use crate::runtime::settings::{Settings, SmtpSecurity};
 
 /// No server asks for this. It keeps a mailbox readable.
@@ -118,10 +118,8 @@ impl ChannelKind for EmailChannel<'_> {
 }
 
 fn html(text: &Text) -> String {
-    let escaped =
-        |text: &str| text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;");
-    let [heading, link, label] = [&text.heading, &text.link, &text.link_label].map(|it| escaped(it));
-    let lines = text.lines.iter().map(|line| escaped(line)).join("<br>\n");
+    let [heading, link, label] = [&text.heading, &text.link, &text.link_label].map(|it| escape_html(it));
+    let lines = text.lines.iter().map(|line| escape_html(line)).join("<br>\n");
     format!(
         "<!doctype html>\n<html><body style=\"font-family: sans-serif; line-height: 1.5\">\n<h3>{heading}</h3>\n\
          <p>{lines}</p>\n<p><a href=\"{link}\">{label}</a></p>\n</body></html>\n"

@@ -49,6 +49,8 @@ pub(super) fn parse(text: &str, variables: impl Iterator<Item = (String, String)
     settings.expiry.check()?;
     settings.events.check()?;
     settings.history.check()?;
+    settings.availability.check()?;
+    settings.audit.check()?;
     settings.mirror.check()?;
     settings.alarms.check()?;
     settings.delivery.check()?;

@@ -7,6 +7,7 @@ mod fields;
 mod ingest;
 mod load;
 mod notifications;
+mod records;
 mod secret;
 mod servers;
 pub mod syntax;
@@ -17,6 +18,7 @@ use serde::Deserialize;
 pub use ingest::{ConnectionSource, IngestSettings, Preset, TopicSettings};
 pub use load::load;
 pub use notifications::{AlarmSettings, DeliverySettings, HeartbeatSettings, SmtpSecurity, SmtpSettings};
+pub use records::{AuditSettings, AvailabilitySettings};
 pub use secret::Secret;
 pub use servers::{HttpSettings, MqttSettings, MqttVersion, RedisSettings};
 pub use tuning::{
@@ -41,6 +43,8 @@ pub struct Settings {
     pub expiry: ExpirySettings,
     pub events: EventSettings,
     pub history: HistorySettings,
+    pub availability: AvailabilitySettings,
+    pub audit: AuditSettings,
     pub mirror: MirrorSettings,
     pub alarms: AlarmSettings,
     pub delivery: DeliverySettings,
@@ -63,6 +67,8 @@ impl Default for Settings {
             expiry: ExpirySettings::default(),
             events: EventSettings::default(),
             history: HistorySettings::default(),
+            availability: AvailabilitySettings::default(),
+            audit: AuditSettings::default(),
             mirror: MirrorSettings::default(),
             alarms: AlarmSettings::default(),
             delivery: DeliverySettings::default(),

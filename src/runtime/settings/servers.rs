@@ -1,11 +1,12 @@
 //! The sections that say where Redis, the broker and our own listener are.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 
 use anyhow::ensure;
 use serde::{Deserialize, Deserializer};
 
+use super::fields::list;
 use super::notifications::is_http_url;
 use super::secret::{Secret, ServerUrl};
 use crate::model::{DurationMs, Key};
@@ -154,6 +155,10 @@ pub struct HttpSettings {
     pub token_file: Option<PathBuf>,
     pub read_token: Option<Secret>,
     pub read_token_file: Option<PathBuf>,
+    /// The header in which a single sign-on proxy names the user, and the addresses from which it is believed.
+    pub user_header: Option<String>,
+    #[serde(deserialize_with = "addresses")]
+    pub trusted_proxies: Vec<IpAddr>,
     pub cert_file: Option<PathBuf>,
     pub key_file: Option<PathBuf>,
     pub client_ca_file: Option<PathBuf>,
@@ -168,6 +173,8 @@ impl Default for HttpSettings {
             token_file: None,
             read_token: None,
             read_token_file: None,
+            user_header: None,
+            trusted_proxies: Vec::new(),
             cert_file: None,
             key_file: None,
             client_ca_file: None,
@@ -211,6 +218,18 @@ impl HttpSettings {
             self.read_token.is_none() || self.read_token != self.token,
             "http.read_token is the same as http.token, so it could write; give it another value"
         );
+        ensure!(
+            self.user_header.is_some() != self.trusted_proxies.is_empty(),
+            "http.user_header and http.trusted_proxies go together; set both"
+        );
+        ensure!(
+            self.user_header.as_ref().is_none_or(|name| axum::http::HeaderName::try_from(name).is_ok()),
+            "http.user_header: write the name of a header, such as X-Forwarded-User"
+        );
+        ensure!(
+            self.user_header.is_none() || self.token.is_some(),
+            "http.user_header is set while anyone may write; set http.token too"
+        );
         Ok(())
     }
 }
@@ -218,6 +237,11 @@ impl HttpSettings {
 fn address<'de, D: Deserializer<'de>>(deserializer: D) -> Result<SocketAddr, D::Error> {
     let address = String::deserialize(deserializer)?.parse();
     address.map_err(|_| serde::de::Error::custom("write an IP address and a port, such as 127.0.0.1:8470"))
+}
+
+fn addresses<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<IpAddr>, D::Error> {
+    let addresses: Result<_, _> = list::<_, String>(deserializer)?.iter().map(|text| text.parse()).collect();
+    addresses.map_err(|_| serde::de::Error::custom("write IP addresses, such as 127.0.0.1"))
 }
 
 fn default_url(url: &str) -> ServerUrl {

@@ -47,8 +47,11 @@ fn stated(daemon: &Http, receiver: &Receiver) -> [Site; SITES] {
     sites
 }
 
+/// A daemon that is killed just after a delivery makes it again, under the same id.
 fn types(receiver: &Receiver) -> Vec<String> {
-    receiver.accepted().iter().map(|request| request.json["type"].as_str().unwrap().to_owned()).collect()
+    let mut requests = receiver.accepted();
+    requests.dedup_by_key(|request| request.headers["webhook-id"].clone());
+    requests.iter().map(|request| request.json["type"].as_str().unwrap().to_owned()).collect()
 }
 
 #[test]

@@ -3,6 +3,7 @@
 import { send } from "../../core/api.js";
 import { h } from "../../core/dom.js";
 import { t } from "../../core/i18n.js";
+import { session } from "../../core/session.js";
 import { notify } from "../../ui/actions.js";
 import { field, input, openForm } from "../../ui/form.js";
 
@@ -17,7 +18,8 @@ export function openAcknowledgeForm(route, subject) {
     title: t("Acknowledge"),
     body: [
       h("p.wide", {}, subject),
-      field(t("Your name"), input("by", { value: localStorage.getItem(STORED_AS) })),
+      !["session", "proxy"].includes(session.signedInBy) &&
+        field(t("Your name"), input("by", { value: localStorage.getItem(STORED_AS) })),
       field(t("Comment"), input("comment")),
     ],
     verb: t("Acknowledge"),

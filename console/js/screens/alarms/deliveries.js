@@ -3,7 +3,8 @@
 import { get, path, send } from "../../core/api.js";
 import { h } from "../../core/dom.js";
 import { t } from "../../core/i18n.js";
-import { action, notify } from "../../ui/actions.js";
+import { session } from "../../core/session.js";
+import { action, adminAction, notify } from "../../ui/actions.js";
 import { confirm } from "../../ui/form.js";
 import { live } from "../../ui/live.js";
 import { aside, badge, card, timeAgo } from "../../ui/parts.js";
@@ -39,7 +40,7 @@ export function failingDeliveryCard() {
     );
     return rows.length > 0 && card(t("Delivery is failing"), h("ul.rows", {}, count, rows));
   };
-  return live(() => get("/deliveries", { pageSize: SHOWN }), render, 5000, { optional: true });
+  return !session.hasScope && live(() => get("/deliveries", { pageSize: SHOWN }), render, 5000, { optional: true });
 }
 
 export function deliveriesCard() {
@@ -50,13 +51,13 @@ export function deliveriesCard() {
     const parked = items.some(({ state }) => state === "parked");
     const buttons = parked && [
       action(t("Send all again"), () => replay("/deliveries/replay")),
-      action(t("Discard all"), () => discard("POST", "/deliveries/discard"), { style: "danger" }),
+      adminAction(t("Discard all"), () => discard("POST", "/deliveries/discard"), { style: "danger" }),
     ];
     const title = t("{n} notification not delivered|{n} notifications not delivered", { n: total });
     return card(title, [deliveryTable(items), pager(page, "deliveriesPage")], h("div.actions", {}, buttons));
   };
   const load = () => loadPage((paging) => get("/deliveries", paging), SHOWN, "deliveriesPage");
-  return live(load, render, 3000, { optional: true });
+  return !session.hasScope && live(load, render, 3000, { optional: true });
 }
 
 /** @param {Delivery[]} deliveries */
@@ -64,7 +65,7 @@ function deliveryTable(deliveries) {
   /** @param {Delivery} delivery */
   const buttons = ({ id, state }) => [
     state === "parked" && action(t("Send again"), () => replay(path`/deliveries/${id}/replay`)),
-    action(t("Discard"), () => discard("DELETE", path`/deliveries/${id}`)),
+    adminAction(t("Discard"), () => discard("DELETE", path`/deliveries/${id}`)),
   ];
   return table(deliveries, (delivery) => delivery.id, [
     [t("About"), ({ summary }) => summary, "long"],

@@ -53,6 +53,7 @@ export async function openSilenceForm(about) {
       recurs,
       field(t("Rule"), input("rule", { value: about?.rule, placeholder: t("Any") })),
       field(t("Comment"), input("comment")),
+      checkbox("maintenance", t("It is maintenance, which availability reports leave out"), !about),
       keys.element,
       selector.element,
       named,
@@ -75,6 +76,7 @@ export async function openSilenceForm(about) {
         rule: entered("rule") || undefined,
         duration: entered("duration") || undefined,
         schedule: entered("schedule") || undefined,
+        maintenance: Boolean(entered("maintenance")),
         comment: entered("comment") || undefined,
       };
       await send("POST", "/silences", silence, once);

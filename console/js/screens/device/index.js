@@ -10,6 +10,7 @@ import { range, rangeChoices } from "../../ui/axis.js";
 import { live } from "../../ui/live.js";
 import { aside, card, deviceLink, facts, heading, tags, timeAgo } from "../../ui/parts.js";
 import { loadPage } from "../../ui/table.js";
+import { trailCard } from "../accounts/audit.js";
 import { openSilenceForm } from "../alarms/silences.js";
 import { openBatchForm } from "../batches/form.js";
 import { confirmDeletion, openDeviceForm } from "./forms.js";
@@ -54,6 +55,7 @@ export function deviceScreen(key) {
       t("What the hooks did"),
       live(() => loadActivity(route, ENTRIES_SHOWN), activity, 3000),
     ),
+    trailCard(`devices/${key}`),
   ];
   const side = [
     card(

@@ -3,7 +3,7 @@
 import { address } from "../../core/address.js";
 import { get, path, send } from "../../core/api.js";
 import { t } from "../../core/i18n.js";
-import { action } from "../../ui/actions.js";
+import { adminAction } from "../../ui/actions.js";
 import { confirm } from "../../ui/form.js";
 import { live } from "../../ui/live.js";
 import { outcomeBadge, outcomeOptions } from "../../ui/outcome.js";
@@ -22,7 +22,10 @@ export function campaignScreen(name) {
       location.hash = "#/firmware";
     });
   return [
-    heading(name, { parent: [t("Firmware"), "#/firmware"], actions: action(t("Delete"), remove, { style: "danger" }) }),
+    heading(name, {
+      parent: [t("Firmware"), "#/firmware"],
+      actions: adminAction(t("Delete"), remove, { style: "danger" }),
+    }),
     live(progress, (campaign) => campaignCard(campaign, t("Progress")), 2000, { subject: true }),
     card(t("Devices"), live(devices, upgradeTable), queryChoices("state", t("State"), outcomeOptions(UPGRADE_STATES))),
   ];

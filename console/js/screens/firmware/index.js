@@ -3,7 +3,7 @@
 import { get, path } from "../../core/api.js";
 import { h } from "../../core/dom.js";
 import { t } from "../../core/i18n.js";
-import { action } from "../../ui/actions.js";
+import { adminAction } from "../../ui/actions.js";
 import { live } from "../../ui/live.js";
 import { empty, heading } from "../../ui/parts.js";
 import { loadPage, pager } from "../../ui/table.js";
@@ -11,7 +11,7 @@ import { openCampaignForm } from "./form.js";
 import { campaignCard, withSpread } from "./progress.js";
 
 export function firmwareScreen() {
-  const actions = action(t("New campaign"), () => openCampaignForm(), { style: "primary", shape: "plus" });
+  const actions = adminAction(t("New campaign"), () => openCampaignForm(), { style: "primary", shape: "plus" });
   return [heading(t("Firmware"), { actions }), live(load, render, 3000)];
 }
 

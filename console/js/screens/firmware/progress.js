@@ -4,7 +4,7 @@ import { get, path, send, unlessMissing } from "../../core/api.js";
 import { h } from "../../core/dom.js";
 import { number, percent } from "../../core/format.js";
 import { t } from "../../core/i18n.js";
-import { action } from "../../ui/actions.js";
+import { action, adminAction } from "../../ui/actions.js";
 import { bar, legend } from "../../ui/bar.js";
 import { outcomeBadge, outcomeParts } from "../../ui/outcome.js";
 import { aside, totals } from "../../ui/parts.js";
@@ -72,8 +72,8 @@ export function campaignCard(campaign, title) {
     state === "active"
       ? action(t("Pause"), () => send("POST", `${route}/pause`))
       : action(t("Resume"), () => send("POST", `${route}/resume`)),
-    action(t("Edit"), () => openCampaignForm(name)),
-    Boolean(statistics.succeeded) && action(t("Roll back"), () => openRollbackForm(campaign)),
+    adminAction(t("Edit"), () => openCampaignForm(name)),
+    Boolean(statistics.succeeded) && adminAction(t("Roll back"), () => openRollbackForm(campaign)),
   ];
   const progress = h(
     "div.padded",

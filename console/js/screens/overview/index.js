@@ -6,6 +6,7 @@ import { now } from "../../core/clock.js";
 import { h } from "../../core/dom.js";
 import { SECOND, number, percent, span } from "../../core/format.js";
 import { t } from "../../core/i18n.js";
+import { session } from "../../core/session.js";
 import { range, rangeChoices } from "../../ui/axis.js";
 import { howToReport, loadIngest } from "../../ui/first-report.js";
 import { icon } from "../../ui/icons.js";
@@ -27,7 +28,7 @@ const ALARMS_SHOWN = 3;
 
 export function overviewScreen() {
   const stats = () => get("/stats");
-  const series = live(() => get("/stats/series", { range: range() }), chart(), 5000);
+  const series = !session.hasScope && live(() => get("/stats/series", { range: range() }), chart(), 5000);
   const alarms = live(() => get("/alarms", { state: "firing", pageSize: ALARMS_SHOWN }), firing);
   return [
     heading(t("Overview")),
@@ -40,7 +41,7 @@ export function overviewScreen() {
       h(
         "div.stack",
         {},
-        card(t("Devices online"), series, rangeChoices()),
+        series && card(t("Devices online"), series, rangeChoices()),
         card(
           t("Recent changes"),
           live(() => get("/events/latest", { limit: changesWanted() }), changes),

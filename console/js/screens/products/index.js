@@ -4,7 +4,7 @@ import { devicesAddress } from "../../core/address.js";
 import { get } from "../../core/api.js";
 import { h } from "../../core/dom.js";
 import { t } from "../../core/i18n.js";
-import { action } from "../../ui/actions.js";
+import { adminAction } from "../../ui/actions.js";
 import { bar } from "../../ui/bar.js";
 import { live } from "../../ui/live.js";
 import { aside, empty, heading, tags } from "../../ui/parts.js";
@@ -14,7 +14,7 @@ import { describeTimeout } from "../../ui/timeout.js";
 import { confirmReset, openNewProductForm, openProductForm } from "./form.js";
 
 export function productsScreen() {
-  const actions = action(t("New product"), openNewProductForm, { style: "primary", shape: "plus" });
+  const actions = adminAction(t("New product"), openNewProductForm, { style: "primary", shape: "plus" });
   const list = live(() => loadPage((paging) => get("/products", paging)), render, 5000);
   return [heading(t("Products"), { actions }), h("section.card", { "aria-label": t("Products") }, list)];
 }
@@ -27,8 +27,8 @@ function render(page) {
     h("div.progress", {}, bar(statusParts(devices)), aside(t("{online} of {total} online", devices)));
   /** @param {Product} product */
   const buttons = ({ productKey, settings }) => [
-    action(t("Edit"), () => openProductForm(productKey)),
-    settings && action(t("Reset"), () => confirmReset(productKey)),
+    adminAction(t("Edit"), () => openProductForm(productKey)),
+    settings && adminAction(t("Reset"), () => confirmReset(productKey)),
   ];
   const rows = table(page.items, ({ productKey }) => productKey, [
     [t("Product"), ({ productKey }) => h("a.key", { href: devicesAddress({ product: productKey }) }, productKey)],

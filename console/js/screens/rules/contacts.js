@@ -3,7 +3,7 @@
 import { get, path, send } from "../../core/api.js";
 import { h } from "../../core/dom.js";
 import { t } from "../../core/i18n.js";
-import { action, notify } from "../../ui/actions.js";
+import { action, adminAction, notify } from "../../ui/actions.js";
 import { field, input, keyIn, openForm } from "../../ui/form.js";
 import { live } from "../../ui/live.js";
 import { card, empty } from "../../ui/parts.js";
@@ -18,7 +18,7 @@ export function contactsCard() {
   return card(
     t("Contacts"),
     live(() => get("/contacts", { pageSize: 1000 }), contactTable, 10_000),
-    action(t("New contact"), () => openContactForm(), { shape: "plus" }),
+    adminAction(t("New contact"), () => openContactForm(), { shape: "plus" }),
   );
 }
 
@@ -28,8 +28,8 @@ function contactTable({ items }) {
   /** @param {Contact} contact */
   const buttons = ({ name, notify }) => [
     notify.length > 0 && action(t("Test"), () => testChannels(path`/contacts/${name}`)),
-    action(t("Edit"), () => openContactForm(name)),
-    action(t("Delete"), () => confirmDeletion("/contacts", name)),
+    adminAction(t("Edit"), () => openContactForm(name)),
+    adminAction(t("Delete"), () => confirmDeletion("/contacts", name)),
   ];
   return table(items, ({ name }) => name, [
     [t("Name"), ({ name }) => h("span.key", {}, name)],

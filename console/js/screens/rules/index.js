@@ -4,11 +4,12 @@ import { get, path } from "../../core/api.js";
 import { h } from "../../core/dom.js";
 import { SECOND, span } from "../../core/format.js";
 import { t } from "../../core/i18n.js";
-import { action } from "../../ui/actions.js";
+import { action, adminAction } from "../../ui/actions.js";
 import { live } from "../../ui/live.js";
 import { aside, card, empty, heading } from "../../ui/parts.js";
 import { describeSelector } from "../../ui/selector.js";
 import { table } from "../../ui/table.js";
+import { trailLink } from "../accounts/audit.js";
 import { levelBadge } from "../alarms/alarm.js";
 import { schedulesCard } from "../schedules/index.js";
 import { receivers, testChannels } from "./channels.js";
@@ -24,13 +25,13 @@ export function rulesScreen() {
     card(
       t("Alarm rules"),
       live(() => get("/alarm-rules", ALL), ruleTable, 10_000),
-      action(t("New alarm rule"), () => openAlarmRuleForm(), { shape: "plus" }),
+      adminAction(t("New alarm rule"), () => openAlarmRuleForm(), { shape: "plus" }),
     ),
     contactsCard(),
     card(
       t("Scenes"),
       live(() => get("/scenes", ALL), sceneTable, 10_000),
-      action(t("New scene"), () => openSceneForm(), { shape: "plus" }),
+      adminAction(t("New scene"), () => openSceneForm(), { shape: "plus" }),
     ),
     schedulesCard(),
   ];
@@ -53,11 +54,11 @@ function ruleTable({ items }) {
   /** @param {AlarmRule} rule */
   const buttons = (rule) => [
     (rule.notify.length > 0 || rule.escalate) && action(t("Test"), () => testChannels(path`/alarm-rules/${rule.name}`)),
-    action(t("Edit"), () => openAlarmRuleForm(rule.name)),
-    action(t("Delete"), () => confirmDeletion("/alarm-rules", rule.name)),
+    adminAction(t("Edit"), () => openAlarmRuleForm(rule.name)),
+    adminAction(t("Delete"), () => confirmDeletion("/alarm-rules", rule.name)),
   ];
   return table(items, (rule) => rule.name, [
-    [t("Name"), ({ name }) => h("span.key", {}, name)],
+    [t("Name"), ({ name }) => [h("span.key", {}, name), aside(trailLink(`alarm-rules/${name}`))]],
     [t("Level"), ({ level }) => levelBadge(level)],
     [t("When"), when],
     [t("Devices"), (rule) => rule.trigger !== "blind" && describeSelector(rule)],
@@ -84,8 +85,8 @@ function sceneTable({ items }) {
   if (!items.length) return empty("bolt", t("No scenes"), t("A scene acts by itself when a device changes."));
   /** @param {Scene} scene */
   const buttons = (scene) => [
-    action(t("Edit"), () => openSceneForm(scene.name)),
-    action(t("Delete"), () => confirmDeletion("/scenes", scene.name)),
+    adminAction(t("Edit"), () => openSceneForm(scene.name)),
+    adminAction(t("Delete"), () => confirmDeletion("/scenes", scene.name)),
   ];
   return table(items, (scene) => scene.name, [
     [t("Name"), ({ name }) => h("a.key", { href: path`#/rules/${name}` }, name)],

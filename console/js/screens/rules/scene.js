@@ -3,13 +3,14 @@
 import { get, path } from "../../core/api.js";
 import { h } from "../../core/dom.js";
 import { t } from "../../core/i18n.js";
-import { action } from "../../ui/actions.js";
+import { adminAction } from "../../ui/actions.js";
 import { live } from "../../ui/live.js";
 import { outcomeBadge } from "../../ui/outcome.js";
 import { aside, card, deviceLink, empty, facts, heading, timeAgo, timeOf } from "../../ui/parts.js";
 import { describeSelector } from "../../ui/selector.js";
 import { because } from "../../ui/status.js";
 import { loadPage, pager, table } from "../../ui/table.js";
+import { trailCard } from "../accounts/audit.js";
 import { openSceneForm } from "./forms.js";
 import { ACTIONS, TRIGGERS, stepList } from "./kinds.js";
 
@@ -17,7 +18,7 @@ import { ACTIONS, TRIGGERS, stepList } from "./kinds.js";
 export function sceneScreen(name) {
   const load = () =>
     Promise.all([get(path`/scenes/${name}`), loadPage((paging) => get(path`/scenes/${name}/runs`, paging), 20)]);
-  return [heading(name, { parent: [t("Rules"), "#/rules"] }), live(load, render)];
+  return [heading(name, { parent: [t("Rules"), "#/rules"] }), live(load, render), trailCard(`scenes/${name}`)];
 }
 
 /** @param {[Scene, Page<SceneRun>]} loaded */
@@ -28,7 +29,7 @@ function render([scene, runs]) {
     [t("Conditions"), scene.conditions && h("code", {}, JSON.stringify(scene.conditions))],
     [t("Does"), stepList(ACTIONS, scene.actions)],
   ]);
-  const edit = action(t("Edit"), () => openSceneForm(scene.name));
+  const edit = adminAction(t("Edit"), () => openSceneForm(scene.name));
   return [
     card(t("Scene"), about, edit),
     card(t("Runs"), runs.total ? [runTable(runs.items), pager(runs)] : empty("bolt", t("It has not run yet"))),

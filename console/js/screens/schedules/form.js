@@ -2,6 +2,7 @@
 
 import { IF_NEW, get, openForEdit, path, send } from "../../core/api.js";
 import { h } from "../../core/dom.js";
+import { session } from "../../core/session.js";
 import { t } from "../../core/i18n.js";
 import { notify } from "../../ui/actions.js";
 import { field, input, keyIn, openForm, select } from "../../ui/form.js";
@@ -39,6 +40,8 @@ export async function openScheduleForm(name) {
 
 /** @returns {Promise<[value: string, label: string][]>} */
 export async function scheduleOptions() {
+  // Schedules are the whole fleet's.
+  if (session.hasScope) return [];
   /** @type {Page<Schedule>} */
   const { items } = await get("/schedules", { pageSize: 1000 });
   return items.map(({ name }) => [name, name]);
@@ -54,5 +57,7 @@ export async function scheduleField(
   none,
   hint = t("Outside its hours, being offline raises no alarm. Schedules are made under Rules."),
 ) {
-  return field(t("Schedule"), select("schedule", [["", none], ...(await scheduleOptions())], chosen), { hint });
+  const options = new Map([["", none], ...(await scheduleOptions())]);
+  if (chosen) options.set(chosen, chosen);
+  return field(t("Schedule"), select("schedule", [...options], chosen), { hint });
 }

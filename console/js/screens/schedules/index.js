@@ -4,7 +4,7 @@ import { get } from "../../core/api.js";
 import { h } from "../../core/dom.js";
 import { moment } from "../../core/format.js";
 import { t } from "../../core/i18n.js";
-import { action } from "../../ui/actions.js";
+import { adminAction } from "../../ui/actions.js";
 import { live } from "../../ui/live.js";
 import { aside, badge, card, empty } from "../../ui/parts.js";
 import { table } from "../../ui/table.js";
@@ -16,7 +16,7 @@ export function schedulesCard() {
   return card(
     t("Schedules"),
     live(() => get("/schedules", { pageSize: 1000 }), scheduleTable, 10_000),
-    action(t("New schedule"), () => openScheduleForm(), { shape: "plus" }),
+    adminAction(t("New schedule"), () => openScheduleForm(), { shape: "plus" }),
   );
 }
 
@@ -30,8 +30,8 @@ function scheduleTable({ items }) {
   ];
   /** @param {Schedule} schedule */
   const buttons = ({ name }) => [
-    action(t("Edit"), () => openScheduleForm(name)),
-    action(t("Delete"), () => confirmDeletion("/schedules", name)),
+    adminAction(t("Edit"), () => openScheduleForm(name)),
+    adminAction(t("Delete"), () => confirmDeletion("/schedules", name)),
   ];
   return table(items, ({ name }) => name, [
     [t("Name"), ({ name }) => h("span.key", {}, name)],

@@ -53,10 +53,11 @@ impl Index {
         }
     }
 
-    /// Each tag with the number of devices that have it, in no order.
-    pub fn tags(&self) -> Vec<(&str, u64)> {
-        let mut counts = HashMap::<&str, u64>::default();
-        for (tags, devices) in self.tag_sets.iter() {
+    /// Each tag with the number of matching devices that have it, in no order.
+    pub fn tags(&self, selector: &Selector) -> Vec<(&str, u64)> {
+        let (mut counts, mut by_set) = (HashMap::<&str, u64>::default(), vec![0u32; self.tag_sets.slots().len()]);
+        self.scan(selector, |chunk, row| chunk.rows[row].tags.iter().for_each(|tags| by_set[tags.index()] += 1));
+        for (tags, devices) in self.tag_sets.slots().zip(by_set).filter(|&(_, devices)| devices > 0) {
             tags.iter().for_each(|tag| *counts.entry(tag).or_default() += u64::from(devices));
         }
         counts.into_iter().collect()

@@ -6,11 +6,25 @@ use memchr::memmem::Finder;
 use super::chunk::{Chunk, MAX_ROWS, Row};
 use super::interner::{Interner, Symbol};
 use super::{Counts, Entry, Index};
-use crate::model::{Key, Selector, Status, fold_case};
+use crate::model::{Candidate, Key, Selector, Status, fold_case};
 
 impl Index {
     pub fn for_each_match<'a>(&'a self, selector: &Selector, mut visit: impl FnMut(&'a str, Entry<'a>)) {
         self.scan(selector, |chunk, position| visit(chunk.key(position), self.entry(&chunk.rows[position])));
+    }
+
+    /// Whether the device exists and matches.
+    pub fn matches(&self, selector: &Selector, key: &str) -> bool {
+        self.get(key).is_some_and(|Entry { status, enabled, product, gateway, .. }| {
+            selector.matches(Candidate {
+                key,
+                product,
+                status: Some(status),
+                enabled,
+                gateway,
+                labels: &self.labels(key),
+            })
+        })
     }
 
     pub fn keys(&self, selector: &Selector) -> Vec<Key> {

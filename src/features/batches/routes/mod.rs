@@ -18,7 +18,7 @@ use super::model::{Command, Outcome, ReplyDetails, Step};
 use super::store::Transition;
 use super::submit::{Accepted, BatchError, Batches, Targets};
 use super::wire::{BatchSelector, BatchView, NewBatch};
-use crate::http::{Api, ApiResult, BulkBody, PathKey, Problem};
+use crate::http::{Api, ApiResult, BulkBody, PathKey, Problem, Scope, audit};
 use crate::model::{DurationMs, Key};
 use progress::find;
 
@@ -45,7 +45,7 @@ pub fn routes() -> OpenApiRouter<BatchRouteState> {
 }
 
 impl NewBatch {
-    fn split(self) -> Result<(Targets, Command), Problem> {
+    fn split(self, scope: &Scope) -> Result<(Targets, Command), Problem> {
         let targets = match (self.device_keys, self.selector) {
             (Some(devices), None) => Targets::Listed(devices),
             (None, Some(BatchSelector { selector, all: false })) if selector.is_empty() => {
@@ -53,7 +53,7 @@ impl NewBatch {
             }
             (None, Some(BatchSelector { selector, .. })) => {
                 selector.check().map_err(|cause| Problem::invalid(format!("selector.{cause}")))?;
-                Targets::Selected(selector)
+                Targets::Selected(scope.narrow(selector))
             }
             _ => return Err(Problem::invalid("deviceKeys, selector: give exactly one of the two")),
         };
@@ -65,6 +65,7 @@ impl NewBatch {
             wait_for_offline: self.wait_for_offline,
             track_only: self.track_only,
             retry_of: None,
+            scope: scope.selector().clone(),
         };
         Ok((targets, command))
     }
@@ -80,10 +81,19 @@ impl NewBatch {
 async fn start_batch(
     State(state): State<BatchRouteState>,
     headers: HeaderMap,
+    scope: Scope,
     BulkBody(new, _permit): BulkBody<NewBatch>,
 ) -> Result<impl IntoResponse, Problem> {
-    let (targets, command) = new.split()?;
-    accepted_response(&state, state.batches.start(targets, command, idempotency_key(&headers)?).await?).await
+    let (targets, command) = new.split(&scope)?;
+    if let Targets::Listed(devices) = &targets {
+        devices.iter().try_for_each(|device| scope.require_device(&state.api.fleet, device))?;
+    }
+    accepted_response(
+        &state,
+        &scope,
+        state.batches.start(targets, command, idempotency_key(&headers, &scope)?.as_deref()).await?,
+    )
+    .await
 }
 
 /// Start a new batch for the devices that did not succeed
@@ -97,16 +107,26 @@ async fn retry_batch(
     State(state): State<BatchRouteState>,
     PathKey(id): PathKey,
     headers: HeaderMap,
+    scope: Scope,
 ) -> Result<impl IntoResponse, Problem> {
-    accepted_response(&state, state.batches.retry(find(&state, &id).await?, idempotency_key(&headers)?).await?).await
+    accepted_response(
+        &state,
+        &scope,
+        state.batches.retry(find(&state, &scope, &id).await?, idempotency_key(&headers, &scope)?.as_deref()).await?,
+    )
+    .await
 }
 
 /// End a batch now, failing the devices that are still pending
 #[utoipa::path(post, path = "/batches/{id}/cancel", tag = "batches", params(("id" = String, Path)),
     responses((status = OK, body = BatchView)))]
-async fn cancel_batch(State(state): State<BatchRouteState>, PathKey(id): PathKey) -> ApiResult<BatchView> {
-    state.batches.store.cancel(find(&state, &id).await?.id).await?;
-    Ok(Json(find(&state, &id).await?.into()))
+async fn cancel_batch(
+    State(state): State<BatchRouteState>,
+    scope: Scope,
+    PathKey(id): PathKey,
+) -> ApiResult<BatchView> {
+    state.batches.store.cancel(find(&state, &scope, &id).await?.id).await?;
+    Ok(Json(find(&state, &scope, &id).await?.into()))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -135,9 +155,10 @@ struct ResponseCounts {
 async fn post_responses(
     State(state): State<BatchRouteState>,
     PathKey(id): PathKey,
+    scope: Scope,
     BulkBody(responses, _permit): BulkBody<Vec<Response>>,
 ) -> ApiResult<ResponseCounts> {
-    let batch = find(&state, &id).await?;
+    let batch = find(&state, &scope, &id).await?;
     if !batch.command.track_only {
         return Err(BatchError::Conflict("only a track-only batch takes responses; this one hears the devices").into());
     }
@@ -158,20 +179,24 @@ async fn post_responses(
     Ok(Json(ResponseCounts { accepted, ignored: transitions.len() - accepted }))
 }
 
-fn idempotency_key(headers: &HeaderMap) -> Result<Option<&[u8]>, Problem> {
+fn idempotency_key(headers: &HeaderMap, scope: &Scope) -> Result<Option<Vec<u8>>, Problem> {
     match headers.get("idempotency-key").map(|key| key.as_bytes()) {
         Some(key) if key.is_empty() || key.len() > MAX_IDEMPOTENCY_KEY_BYTES => {
             Err(Problem::invalid(format!("Idempotency-Key: use 1 to {MAX_IDEMPOTENCY_KEY_BYTES} bytes")))
         }
-        key => Ok(key),
+        key => Ok(key.map(|key| scope.qualify(key))),
     }
 }
 
 async fn accepted_response(
     state: &BatchRouteState,
+    scope: &Scope,
     Accepted { id, is_new }: Accepted,
 ) -> Result<impl IntoResponse + use<>, Problem> {
-    let batch = BatchView::from(find(state, &id.to_string()).await?);
+    let batch = BatchView::from(find(state, scope, &id.to_string()).await?);
+    // Its parameters are left out, since they may hold a secret.
+    let facts = serde_json::json!({"id": id, "service": batch.command.service, "devices": batch.total});
+    audit::note_item(&id.to_string(), None, is_new.then_some(&facts));
     let status = if is_new { StatusCode::CREATED } else { StatusCode::OK };
     Ok((status, [(header::LOCATION, format!("/api/v1/batches/{id}"))], Json(batch)))
 }

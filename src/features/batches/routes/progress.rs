@@ -14,31 +14,43 @@ use super::BatchRouteState;
 use crate::features::batches::model::{Batch, Step};
 use crate::features::batches::store::Target;
 use crate::features::batches::wire::{BatchResult, BatchView, StatusQuery};
-use crate::http::{ApiResult, Page, Paging, Params, PathKey, Problem};
+use crate::http::{ApiResult, Page, Paging, Params, PathKey, Problem, Scope};
 
 const STREAM_PERIOD: Duration = Duration::from_millis(250);
 const READS_AT_ONCE: usize = 32;
+/// How many of the latest batches are searched for those of a scope.
+const LISTED_UNDER_SCOPE: usize = 1000;
 
 /// The route at which older clients ask for a batch's progress, outside `/api/v1`.
 pub fn legacy_routes() -> OpenApiRouter<BatchRouteState> {
     OpenApiRouter::new().route("/api/batch/{id}/progress", get(get_batch))
 }
 
-pub async fn find(state: &BatchRouteState, id: &str) -> Result<Batch, Problem> {
+pub async fn find(state: &BatchRouteState, scope: &Scope, id: &str) -> Result<Batch, Problem> {
     let missing = || Problem::not_found("batch", id);
-    state.batches.store.get(id.parse().map_err(|_| missing())?).await?.ok_or_else(missing)
+    state
+        .batches
+        .store
+        .get(id.parse().map_err(|_| missing())?)
+        .await?
+        .filter(|it| scope.covers(&it.command.scope))
+        .ok_or_else(missing)
 }
 
 /// List the batches of the last 24 hours, newest first
 #[utoipa::path(get, path = "/batches", tag = "batches", params(Paging), responses((status = OK, body = Page<BatchView>)))]
 pub async fn list_batches(
     State(state): State<BatchRouteState>,
+    scope: Scope,
     Params(paging): Params<Paging>,
 ) -> ApiResult<Page<BatchView>> {
-    let (ids, total) = state.batches.store.list(paging.skip(), paging.size()).await?;
+    let (skip, size) = if scope.is_limited() { (0, LISTED_UNDER_SCOPE) } else { (paging.skip(), paging.size()) };
+    let (ids, total) = state.batches.store.list(skip, size).await?;
     let reads: Vec<_> = ids.into_iter().map(|id| state.batches.store.get(id)).collect();
     let batches: Vec<_> = stream::iter(reads).buffered(READS_AT_ONCE).try_collect().await?;
-    Ok(Json(paging.to_page(batches.into_iter().flatten().map(BatchView::from).collect(), total)))
+    let batches =
+        batches.into_iter().flatten().filter(|it| scope.covers(&it.command.scope)).map(BatchView::from).collect();
+    Ok(Json(if scope.is_limited() { paging.paginate(batches) } else { paging.to_page(batches, total) }))
 }
 
 /// Get a batch and its progress
@@ -46,8 +58,12 @@ pub async fn list_batches(
 /// Also at `/api/batch/{id}/progress`.
 #[utoipa::path(get, path = "/batches/{id}", tag = "batches", params(("id" = String, Path)),
     responses((status = OK, body = BatchView)))]
-pub async fn get_batch(State(state): State<BatchRouteState>, PathKey(id): PathKey) -> ApiResult<BatchView> {
-    let batch = find(&state, &id).await?;
+pub async fn get_batch(
+    State(state): State<BatchRouteState>,
+    scope: Scope,
+    PathKey(id): PathKey,
+) -> ApiResult<BatchView> {
+    let batch = find(&state, &scope, &id).await?;
     let retried_by = if batch.statistics.pending > 0 { None } else { state.batches.store.retried_by(batch.id).await? };
     Ok(Json(BatchView { retried_by, ..batch.into() }))
 }
@@ -59,9 +75,10 @@ pub async fn get_batch(State(state): State<BatchRouteState>, PathKey(id): PathKe
     responses((status = OK, body = BatchView, content_type = "text/event-stream")))]
 pub async fn follow_batch(
     State(state): State<BatchRouteState>,
+    scope: Scope,
     PathKey(id): PathKey,
 ) -> Result<impl IntoResponse, Problem> {
-    let first = find(&state, &id).await?;
+    let first = find(&state, &scope, &id).await?;
     let changes = stream::unfold((state.batches.store.clone(), first.clone()), async |(store, last)| {
         if last.statistics.pending == 0 {
             return None;
@@ -85,11 +102,12 @@ pub async fn follow_batch(
     responses((status = OK, body = Page<BatchResult>)))]
 pub async fn list_results(
     State(state): State<BatchRouteState>,
+    scope: Scope,
     PathKey(id): PathKey,
     Params(StatusQuery { status }): Params<StatusQuery>,
     Params(paging): Params<Paging>,
 ) -> ApiResult<Page<BatchResult>> {
-    let id = find(&state, &id).await?.id;
+    let id = find(&state, &scope, &id).await?.id;
     let is_wanted = |step: Step| status.is_none_or(|status| step.outcome() == status);
     let positions = state.batches.store.positions(id, is_wanted).await?;
     let page: Vec<_> = positions.iter().copied().skip(paging.skip()).take(paging.size()).collect();

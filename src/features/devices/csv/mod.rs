@@ -11,6 +11,7 @@ mod records;
 mod row;
 mod secrets;
 mod sources;
+mod spreadsheet;
 #[cfg(test)]
 mod tests;
 mod values;
@@ -23,6 +24,7 @@ pub use errors::RowErrors;
 pub use header::{DELIMITERS, MAX_HEADER_ROW};
 pub use records::is_padding;
 pub use row::Row;
+pub use spreadsheet::spreadsheet;
 pub use values::key as key_in_cell;
 pub use write::Writer;
 

@@ -13,8 +13,8 @@ use utoipa_axum::routes;
 use super::DevicesState;
 use crate::engine::fleet::{Counts, Group, Grouping};
 use crate::features::devices::wire::{GroupView, Stats};
-use crate::http::{Api, ApiResult, Params, Problem, SelectorQuery};
-use crate::model::{ATTRIBUTE_PREFIX, Selector, Status, fold_case};
+use crate::http::{Api, ApiResult, Params, Problem, Scope, SelectorQuery};
+use crate::model::{ATTRIBUTE_PREFIX, Status, fold_case};
 
 const DEFAULT_GROUPS: usize = 1000;
 const DEFAULT_VALUES: usize = 100;
@@ -40,6 +40,7 @@ async fn get_stats(
     State(api): State<Api>,
     SelectorQuery(selector): SelectorQuery,
     Params(query): Params<StatsQuery>,
+    scope: Scope,
 ) -> ApiResult<Stats> {
     let grouping = query.by.as_deref().map(Grouping::new).transpose();
     let grouping = grouping.map_err(|cause| Problem::invalid(format!("by: {cause}")))?;
@@ -61,7 +62,7 @@ async fn get_stats(
     };
     Ok(Json(Stats {
         counts: counts.into(),
-        fleet_total: index.counts(None).total(),
+        fleet_total: index.count(scope.selector()).total(),
         group_count: groups.is_some().then_some(group_count),
         groups,
         hearing: hearing.held.is_none(),
@@ -108,20 +109,19 @@ struct ValueCount {
 
 /// List the values that devices have, the most common first
 #[utoipa::path(get, path = "/values", tag = "devices", params(ValuesQuery), responses((status = OK, body = Values)))]
-async fn list_values(State(api): State<Api>, Params(query): Params<ValuesQuery>) -> ApiResult<Values> {
+async fn list_values(State(api): State<Api>, scope: Scope, Params(query): Params<ValuesQuery>) -> ApiResult<Values> {
     let limit = checked_limit(query.limit.unwrap_or(DEFAULT_VALUES))?;
     api.fleet.loaded().await?;
-    let (index, all) = (api.fleet.index(), Selector::default());
-    let groups = |grouping| {
-        Box::new(index.groups(&all, grouping).filter_map(|group| Some((group.value?, group.counts.total()))))
-    };
+    let (index, all) = (api.fleet.index(), scope.selector());
+    let groups =
+        |grouping| Box::new(index.groups(all, grouping).filter_map(|group| Some((group.value?, group.counts.total()))));
     let values: Box<dyn Iterator<Item = (&str, u64)>> =
         match (query.of.strip_prefix(ATTRIBUTE_PREFIX), query.of.as_str()) {
             (Some(name), _) => groups(Grouping::Attribute(name)),
             (_, "product") => groups(Grouping::Product),
             (_, "gateway") => groups(Grouping::Gateway),
-            (_, "tag") => Box::new(index.tags().into_iter()),
-            (_, "attribute") => Box::new(index.attribute_names(&all).into_iter()),
+            (_, "tag") => Box::new(index.tags(all).into_iter()),
+            (_, "attribute") => Box::new(index.attribute_names(all).into_iter()),
             _ => return Err(Problem::invalid("of: use tag, product, gateway, attribute or attr.<name>")),
         };
     let (part, mut total) = (query.q.as_deref().map(fold_case), 0);

@@ -11,11 +11,12 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::DevicesState;
+use super::review::{require_in_scope, review_all};
 use crate::features::devices::csv::{ColumnMap, CsvFile, Row, RowErrors};
 use crate::features::devices::entry::DeviceEntry;
 use crate::features::devices::wire::ImportReport;
 use crate::features::schedules::Timetable;
-use crate::http::{Api, ApiResult, BulkBytes, Params, Problem};
+use crate::http::{Api, ApiResult, BulkBytes, Params, Problem, Scope};
 use crate::model::{EntryVersion, Key, Registration};
 
 const ROWS_PER_READ: usize = 5000;
@@ -56,16 +57,18 @@ struct Plan {
 async fn import_csv(
     State(DevicesState { api, schedules }): State<DevicesState>,
     Params(query): Params<ImportQuery>,
+    scope: Scope,
     BulkBytes(bytes, _permit): BulkBytes,
 ) -> ApiResult<ImportReport> {
     let file = block_in_place(|| read(bytes, &query))?;
     check_schedules(&file, &schedules.current().await?).map_err(Problem::invalid)?;
     let (product, dry_run) = (query.product.as_ref(), query.dry_run == Some(true));
-    let Plan { writes, added, preview } = plan(&api, &file, Vec::from_iter(&file.rows), product).await?;
+    let Plan { mut writes, added, preview } = plan(&api, &scope, &file, Vec::from_iter(&file.rows), product).await?;
+    review_all(&api.fleet, &scope, &mut writes).await?;
     let report = file.report(dry_run, added, writes.len() - added, preview);
     match dry_run {
         true => api.fleet.check(&writes).await?,
-        false => write(&api, &file, writes, product).await?,
+        false => write(&api, &scope, &file, writes, product).await?,
     }
     Ok(Json(report))
 }
@@ -96,13 +99,20 @@ fn check_schedules(file: &CsvFile, timetable: &Timetable) -> Result<(), String> 
 }
 
 /// Applies each row to its device as that is stored now.
-async fn plan(api: &Api, file: &CsvFile, rows: Vec<&Row>, product: Option<&Key>) -> Result<Plan, Problem> {
+async fn plan(
+    api: &Api,
+    scope: &Scope,
+    file: &CsvFile,
+    rows: Vec<&Row>,
+    product: Option<&Key>,
+) -> Result<Plan, Problem> {
     let (mut plan, mut errors) = (Plan::default(), RowErrors::default());
     for rows in rows.chunks(ROWS_PER_READ) {
         let stored = api.fleet.devices(rows.iter().map(|row| row.device.clone()).collect()).await?;
         let mut stored = stored.into_iter().peekable();
         for row in rows {
             let device = stored.next_if(|device| device.key == row.device);
+            device.as_ref().map_or(Ok(()), |device| require_in_scope(scope, device))?;
             let before = device.as_ref().map(DeviceEntry::from);
             let write = file.entry(row, before.as_ref(), product).and_then(|entry| {
                 plan.preview.extend((plan.preview.len() < PREVIEW_ROWS).then(|| entry.clone()));
@@ -124,15 +134,24 @@ async fn plan(api: &Api, file: &CsvFile, rows: Vec<&Row>, product: Option<&Key>)
 }
 
 /// A device that someone has edited since it was read gets its row applied again, so that the edit is not undone.
-async fn write(api: &Api, file: &CsvFile, mut writes: Vec<Registration>, product: Option<&Key>) -> Result<(), Problem> {
+async fn write(
+    api: &Api,
+    scope: &Scope,
+    file: &CsvFile,
+    mut writes: Vec<Registration>,
+    product: Option<&Key>,
+) -> Result<(), Problem> {
     for _ in 0..MAX_ATTEMPTS {
         let stale = HashSet::from_iter(api.fleet.register(&writes).await?.stale);
         if stale.is_empty() {
             return Ok(());
         }
-        writes = plan(api, file, file.rows.iter().filter(|row| stale.contains(&row.device)).collect(), product)
+        writes = plan(api, scope, file, file.rows.iter().filter(|row| stale.contains(&row.device)).collect(), product)
             .await?
             .writes;
+        if scope.is_limited() {
+            review_all(&api.fleet, scope, &mut writes).await?;
+        }
     }
     Err(Problem::unavailable("other writers keep changing some of these devices"))
 }

@@ -6,6 +6,7 @@ mod import;
 mod ingest;
 mod products;
 mod read;
+mod review;
 mod statuses;
 mod write;
 

@@ -1,6 +1,6 @@
 //! The routes that list products, and read and write their settings.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use axum::Json;
 use axum::extract::State;
@@ -9,8 +9,11 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::DevicesState;
+use crate::engine::fleet::{Counts, Grouping};
 use crate::features::devices::wire::ProductSummary;
-use crate::http::{Api, ApiResult, Body, ETag, Page, Paging, Params, PathKey, Precondition, Problem, Tagged};
+use crate::http::{
+    Api, ApiResult, Body, ETag, Page, Paging, Params, PathKey, Precondition, Problem, Scope, Tagged, audit,
+};
 use crate::model::{Key, Product};
 
 pub fn routes() -> OpenApiRouter<DevicesState> {
@@ -19,22 +22,36 @@ pub fn routes() -> OpenApiRouter<DevicesState> {
 
 /// List the products that have settings or devices
 #[utoipa::path(get, path = "/products", tag = "products", params(Paging), responses((status = OK, body = Page<ProductSummary>)))]
-async fn list_products(State(api): State<Api>, Params(paging): Params<Paging>) -> ApiResult<Page<ProductSummary>> {
+async fn list_products(
+    State(api): State<Api>,
+    scope: Scope,
+    Params(paging): Params<Paging>,
+) -> ApiResult<Page<ProductSummary>> {
     api.fleet.loaded().await?;
     let mut stored = api.store.products().await?;
     let index = api.fleet.index();
-    let keys: BTreeSet<Key> = stored.keys().chain(index.products()).cloned().collect();
-    let summary = |key: Key| ProductSummary {
+    let mut counts =
+        BTreeMap::from_iter(stored.keys().filter(|_| !scope.is_limited()).map(|key| (key.clone(), Counts::default())));
+    match scope.is_limited() {
+        true => counts.extend(
+            index
+                .groups(scope.selector(), Grouping::Product)
+                .filter_map(|it| Some((Key::trusted(it.value?), it.counts))),
+        ),
+        false => counts.extend(index.products().map(|key| (key.clone(), index.counts(Some(key))))),
+    }
+    let summary = |(key, counts): (Key, Counts)| ProductSummary {
         settings: stored.remove(&key),
-        devices: index.counts(Some(&key)).into(),
+        devices: counts.into(),
         product_key: key,
     };
-    Ok(Json(paging.paginate(keys.into_iter().map(summary).collect())))
+    Ok(Json(paging.paginate(counts.into_iter().map(summary).collect())))
 }
 
 /// Get a product's settings
 #[utoipa::path(get, path = "/products/{key}", tag = "products", params(("key" = String, Path)), responses((status = OK, body = Product)))]
-async fn get_product(State(api): State<Api>, PathKey(key): PathKey) -> Result<Tagged<Product>, Problem> {
+async fn get_product(State(api): State<Api>, scope: Scope, PathKey(key): PathKey) -> Result<Tagged<Product>, Problem> {
+    scope.require_product(&api.fleet, &key)?;
     let product = api.store.product(&key).await?.ok_or_else(|| Problem::not_found("product", &key))?;
     Ok(Tagged(ETag::of(&product), product))
 }
@@ -72,11 +89,10 @@ async fn delete_product(
 
 /// Returns whether the product existed.
 async fn write(api: &Api, key: &Key, product: Option<&Product>, precondition: Precondition) -> Result<bool, Problem> {
-    let mut expected = None;
-    if precondition.is_given() {
-        let (stored, json) = api.store.product_with_json(key).await?.unzip();
-        precondition.check(stored.as_ref().map(ETag::of))?;
-        expected = Some(json.unwrap_or_default());
-    }
+    let (stored, json) = api.store.product_with_json(key).await?.unzip();
+    precondition.check(stored.as_ref().map(ETag::of))?;
+    audit::note_item(key, stored.as_ref(), product);
+    audit::save().await?;
+    let expected = precondition.is_given().then(|| json.unwrap_or_default());
     Ok(api.fleet.write_product(key, product, expected.as_deref()).await?)
 }

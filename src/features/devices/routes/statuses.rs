@@ -4,8 +4,9 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use axum::Json;
 use axum::extract::State;
+use axum::http::StatusCode;
+use axum::{Extension, Json};
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 use utoipa::ToSchema;
@@ -14,8 +15,8 @@ use utoipa_axum::routes;
 
 use super::DevicesState;
 use crate::engine::fleet::{Snapshot, SnapshotOutcome};
-use crate::http::{Api, ApiResult, BulkBody, Problem};
-use crate::model::{DEFAULT_PRODUCT, Evidence, Key, Refusal, Signal, Status};
+use crate::http::{Api, ApiResult, BulkBody, Caller, Problem, Role, Scope, audit};
+use crate::model::{Candidate, DEFAULT_PRODUCT, Evidence, Key, Labels, Refusal, Signal, Status};
 
 pub fn routes() -> OpenApiRouter<DevicesState> {
     OpenApiRouter::new().routes(routes!(post_reports)).routes(routes!(query_statuses)).routes(routes!(put_snapshot))
@@ -39,12 +40,28 @@ struct Reported {
 #[utoipa::path(post, path = "/reports", tag = "statuses", request_body = Vec<Report>, responses((status = OK, body = Reported)))]
 async fn post_reports(
     State(api): State<Api>,
-    BulkBody(reports, _permit): BulkBody<Vec<Report>>,
+    scope: Scope,
+    BulkBody(mut reports, _permit): BulkBody<Vec<Report>>,
 ) -> ApiResult<Reported> {
     let received = reports.len();
+    let outside =
+        Vec::from_iter(reports.extract_if(.., |it| !may_report(&api, &scope, &it.device_key, &it.product_key)));
     let signal = |report: Report| Signal::new(report.device_key, report.product_key, Evidence::Report);
-    let ignored = api.fleet.report(reports.into_iter().map(signal).collect()).await?;
+    let mut ignored = api.fleet.report(reports.into_iter().map(signal).collect()).await?;
+    ignored.extend(outside.into_iter().map(|report| (report.device_key, Refusal::Unknown)));
     Ok(Json(Reported { accepted: received - ignored.len(), ignored: ignored.into_iter().collect() }))
+}
+
+/// An unknown device is in the scope if it would be, once a report has registered it under `product`.
+fn may_report(api: &Api, scope: &Scope, name: &Key, product: &Key) -> bool {
+    if !scope.is_limited() {
+        return true;
+    }
+    let mut key = name.clone();
+    api.fleet.resolve(&mut key);
+    let (index, labels) = (api.fleet.index(), &Labels::default());
+    let new = Candidate { key: &key, product, status: None, enabled: true, gateway: None, labels };
+    if index.get(&key).is_some() { scope.has(&index, &key) } else { scope.admits(new) }
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -61,11 +78,20 @@ struct Statuses {
 
 /// Look up the statuses of many devices
 #[utoipa::path(post, path = "/status/query", tag = "statuses", request_body = StatusQuery, responses((status = OK, body = Statuses)))]
-async fn query_statuses(State(api): State<Api>, BulkBody(query, permit): BulkBody<StatusQuery>) -> ApiResult<Statuses> {
+async fn query_statuses(
+    State(api): State<Api>,
+    scope: Scope,
+    BulkBody(query, permit): BulkBody<StatusQuery>,
+) -> ApiResult<Statuses> {
     api.fleet.loaded().await?;
     let look_up = || {
         let index = api.fleet.index();
-        query.device_keys.into_iter().filter_map(|key| index.get(&key).map(|entry| (key, entry.status))).collect()
+        query
+            .device_keys
+            .into_iter()
+            .filter(|key| scope.has(&index, key))
+            .filter_map(|key| index.get(&key).map(|entry| (key, entry.status)))
+            .collect()
     };
     Ok(Json(Statuses { statuses: if permit.is_some() { tokio::task::block_in_place(look_up) } else { look_up() } }))
 }
@@ -91,8 +117,13 @@ struct SnapshotBody {
 #[utoipa::path(put, path = "/status", tag = "statuses", request_body = SnapshotBody, responses((status = OK, body = SnapshotOutcome)))]
 async fn put_snapshot(
     State(api): State<Api>,
-    BulkBody(body, _permit): BulkBody<SnapshotBody>,
+    scope: Scope,
+    Extension(caller): Extension<Caller>,
+    BulkBody(mut body, _permit): BulkBody<SnapshotBody>,
 ) -> ApiResult<SnapshotOutcome> {
+    if body.prune && (scope.is_limited() || caller.grant.role == Role::Reporter) {
+        return Err(Problem::new(StatusCode::FORBIDDEN, "prune deletes devices, and needs an operator with no scope"));
+    }
     if body.prune && body.product_key.is_none() {
         return Err(Problem::invalid("prune: say with productKey whose devices are to be pruned"));
     }
@@ -100,7 +131,10 @@ async fn put_snapshot(
         return Err(Problem::invalid("prune: the snapshot is empty, and would delete every device of the product"));
     }
     let product = body.product_key.unwrap_or_else(|| Key::trusted(DEFAULT_PRODUCT));
-    Ok(Json(api.fleet.apply_snapshot(Snapshot { product, statuses: body.statuses, prune: body.prune }).await?))
+    let outside = body.statuses.extract_if(.., |(device, _)| !may_report(&api, &scope, device, &product)).count();
+    let done = api.fleet.apply_snapshot(Snapshot { product, statuses: body.statuses, prune: body.prune }).await?;
+    audit::note_facts((done.changed > 0 || done.pruned > 0).then_some(&done));
+    Ok(Json(SnapshotOutcome { received: done.received + outside, ignored: done.ignored + outside, ..done }))
 }
 
 fn sorted_statuses<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<(Key, Status)>, D::Error> {

@@ -11,13 +11,13 @@ use utoipa_axum::routes;
 
 use super::DevicesState;
 use super::read::{etag, tagged};
+use super::review::{require_in_scope, review, review_all};
 use crate::engine::fleet::Device;
 use crate::features::devices::entry::{DeviceEntry, DevicePatch};
 use crate::features::devices::wire::{Cleared, DeviceView};
 use crate::features::schedules::Timetable;
-use crate::http::{Api, ApiResult, Body, BulkBody, Params, PathKey, Precondition, Problem, Tagged};
-use crate::model::Registration;
-use crate::redis::StoreError;
+use crate::http::{Api, ApiResult, Body, BulkBody, Params, PathKey, Precondition, Problem, Scope, Tagged, audit};
+use crate::model::{Key, Registration};
 
 pub fn routes() -> OpenApiRouter<DevicesState> {
     OpenApiRouter::new()
@@ -31,17 +31,30 @@ async fn put_device(
     State(DevicesState { api, schedules }): State<DevicesState>,
     PathKey(key): PathKey,
     precondition: Precondition,
+    scope: Scope,
     Body(entry): Body<DeviceEntry>,
 ) -> Result<Tagged<DeviceView>, Problem> {
     let entry = entry.into_registration(key.clone()).map_err(Problem::invalid)?;
     let timetable = schedules.current().await?;
     timetable.check_name(entry.details.schedule()).map_err(Problem::invalid)?;
     let replace = |stored: Option<&Device>| precondition.check(stored.map(|it| etag(&api, it))).map(|()| entry.clone());
-    let written = match precondition.is_given() {
-        true => api.fleet.edit(&key, replace).await?,
-        false => api.fleet.register_one(entry.clone()).await?.ok_or(StoreError::Stale)?,
+    Ok(tagged(&api, edit(&api, &scope, &key, replace).await?, &timetable))
+}
+
+async fn edit(
+    api: &Api,
+    scope: &Scope,
+    key: &Key,
+    change: impl Fn(Option<&Device>) -> Result<Registration, Problem>,
+) -> Result<Device, Problem> {
+    let reviewed = |stored: Option<&Device>| {
+        stored.map_or(Ok(()), |device| require_in_scope(scope, device))?;
+        change(stored).and_then(|write| review(&api.fleet, scope, stored, &write).map(|()| write))
     };
-    Ok(tagged(&api, written, &timetable))
+    // This first look gets the change into the audit trail before it is made.
+    reviewed(api.fleet.devices(vec![key.clone()]).await?.first())?;
+    audit::save().await?;
+    api.fleet.edit(key, reviewed).await
 }
 
 /// Change some fields of a device
@@ -52,6 +65,7 @@ async fn patch_device(
     State(DevicesState { api, schedules }): State<DevicesState>,
     PathKey(key): PathKey,
     precondition: Precondition,
+    scope: Scope,
     Body(patch): Body<DevicePatch>,
 ) -> Result<Tagged<DeviceView>, Problem> {
     let timetable = schedules.current().await?;
@@ -61,27 +75,30 @@ async fn patch_device(
         let before = DeviceEntry::from(stored.ok_or_else(|| Problem::not_found("device", &key))?);
         patch.apply_to(&before).and_then(|after| after.into_edit(key.clone(), &before)).map_err(Problem::invalid)
     };
-    Ok(tagged(&api, api.fleet.edit(&key, change).await?, &timetable))
+    Ok(tagged(&api, edit(&api, &scope, &key, change).await?, &timetable))
 }
 
-/// Delete a device and all that is stored about it
+/// Delete a device and its history
+///
+/// Its past stays in availability reports and in the audit trail.
 #[utoipa::path(delete, path = "/devices/{key}", tag = "devices", params(("key" = String, Path), Precondition), responses((status = NO_CONTENT)))]
 async fn delete_device(
     State(api): State<Api>,
     PathKey(key): PathKey,
     precondition: Precondition,
+    scope: Scope,
 ) -> Result<StatusCode, Problem> {
     // The deletion is skipped if the entry changes after the check. A report can cause that too, so check again.
-    while precondition.is_given() {
+    loop {
         let stored = api.fleet.device(&key, true).await?;
         precondition.check(stored.as_ref().map(|it| etag(&api, it)))?;
-        if api.fleet.remove_unchanged(&stored.ok_or_else(|| Problem::not_found("device", &key))?).await? {
+        let stored = stored.ok_or_else(|| Problem::not_found("device", &key))?;
+        require_in_scope(&scope, &stored)?;
+        audit::note_item(&key, Some(&DeviceEntry::from(&stored)), None);
+        audit::save().await?;
+        if api.fleet.remove_unchanged(&stored).await? {
             return Ok(StatusCode::NO_CONTENT);
         }
-    }
-    match api.fleet.remove(std::slice::from_ref(&key)).await? {
-        0 => Err(Problem::not_found("device", &key)),
-        _ => Ok(StatusCode::NO_CONTENT),
     }
 }
 
@@ -98,12 +115,18 @@ struct Imported {
 #[utoipa::path(post, path = "/devices", tag = "devices", request_body = Vec<DeviceEntry>, responses((status = OK, body = Imported)))]
 async fn import_devices(
     State(DevicesState { api, schedules }): State<DevicesState>,
+    scope: Scope,
     BulkBody(entries, _permit): BulkBody<Vec<DeviceEntry>>,
 ) -> ApiResult<Imported> {
     let timetable = schedules.current().await?;
-    let registrations = tokio::task::block_in_place(|| registrations(entries, &timetable)).map_err(Problem::invalid)?;
-    let added = api.fleet.register(&registrations).await?.added;
-    Ok(Json(Imported { added, replaced: registrations.len() as u64 - added }))
+    let mut registrations =
+        tokio::task::block_in_place(|| registrations(entries, &timetable)).map_err(Problem::invalid)?;
+    review_all(&api.fleet, &scope, &mut registrations).await?;
+    let written = api.fleet.register(&registrations).await?;
+    Ok(Json(Imported {
+        added: written.added,
+        replaced: (registrations.len() - written.stale.len()) as u64 - written.added,
+    }))
 }
 
 fn registrations(entries: Vec<DeviceEntry>, timetable: &Timetable) -> Result<Vec<Registration>, String> {
@@ -134,5 +157,7 @@ async fn clear_devices(State(api): State<Api>, Params(query): Params<Confirmatio
     if query.confirm != Some(total) {
         return Err(Problem::invalid(format!("this deletes all {total} devices; to go ahead, add ?confirm={total}")));
     }
+    audit::note_changes(audit::Changes::between("devices", &total.into(), &0.into()));
+    audit::save().await?;
     Ok(Json(Cleared { deleted: api.fleet.clear().await? }))
 }

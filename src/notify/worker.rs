@@ -110,10 +110,11 @@ impl Round<'_> {
             return Ok(());
         } else if let Some((id, request, merged)) = self.digest(ready) {
             self.outcome.requests.push(request.pace());
-            return match self.worker.send(&id, &request).await {
-                Ok(()) => Ok((0..merged).for_each(|index| self.accept(index))),
-                Err(failure) => self.fail(0, failure).await,
-            };
+            match self.worker.send(&id, &request).await {
+                Ok(()) => (0..merged).for_each(|index| self.accept(index)),
+                Err(failure) => self.fail(0, failure).await?,
+            }
+            return Ok(());
         }
         // `unconstrained` keeps tokio from making a send yield early. Each one then reaches its connection at the first
         // poll, so they go out in order.

@@ -56,6 +56,7 @@ fn the_past_stays_as_it_was_after_moves_deletions_edits_and_a_crash() {
     let silence =
         daemon.post("/silences", json!({"deviceKeys": ["serviced"], "duration": "1h", "startsAt": now() - 60_000}));
     daemon.post("/silences", json!({"deviceKeys": ["down"], "duration": "1h", "level": "critical"}));
+    daemon.post("/silences", json!({"status": "offline", "duration": "1h"}));
     ["down", "serviced", "asleep"].iter().for_each(|device| set(&daemon, device, "offline"));
     let period = quiet_period();
 

@@ -23,6 +23,9 @@ pub struct SnapshotOutcome {
     /// Devices that are disabled, or unknown while unknown devices are ignored.
     pub ignored: usize,
     pub pruned: u64,
+    /// The devices that were pruned.
+    #[serde(skip)]
+    pub unlisted: Vec<Key>,
 }
 
 #[derive(Default)]
@@ -45,7 +48,13 @@ impl Fleet {
         let changes = plan.changes.len();
         let ignored = self.0.store.apply(plan.refreshes, plan.changes).await.into_result()?.len();
         let pruned = self.remove(&plan.unlisted).await?;
-        Ok(SnapshotOutcome { received, changed: changes.saturating_sub(ignored), ignored, pruned })
+        Ok(SnapshotOutcome {
+            received,
+            changed: changes.saturating_sub(ignored),
+            ignored,
+            pruned,
+            unlisted: plan.unlisted,
+        })
     }
 
     fn plan(&self, mut snapshot: Snapshot) -> Plan {

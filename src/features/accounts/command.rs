@@ -3,7 +3,7 @@
 use std::io::IsTerminal;
 use std::process::ExitCode;
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -53,6 +53,8 @@ pub enum UsersCommand {
         #[command(flatten)]
         scope: SelectorArgs,
     },
+    /// Give a user a new password, and keep their role and scope
+    Password { name: Key },
     /// List users
     List {
         #[command(flatten)]
@@ -106,6 +108,13 @@ impl UsersCommand {
                 output::json_or_text(*json, &client.put(&["users", &name], &user).json().await?, |_: Value| {
                     output::line(format!("{name} has the role {}, for {}.", role.name(), describe(user.scope)))
                 })
+            }
+            Self::Password { name } => {
+                let stored = client.get(&["users", &name]).tagged::<Value>().await?;
+                let (mut user, etag) = stored.with_context(|| format!("there is no user {name}"))?;
+                user["password"] = read_password()?.into();
+                let written = client.put(&["users", &name], &user).header("if-match", etag.as_deref()).json().await?;
+                output::json_or_text(*json, &written, |_: Value| output::line(format!("{name} has a new password.")))
             }
             Self::List { extent } => {
                 let row = |Listed { name, role, scope, .. }| [name, role.name().into(), describe(scope)];

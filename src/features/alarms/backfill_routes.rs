@@ -10,7 +10,7 @@ use utoipa_axum::routes;
 use super::Alarms;
 use super::rule::{AlarmRule, Cause};
 use super::wire::BackfillView;
-use crate::http::{ApiResult, PathKey, Problem};
+use crate::http::{ApiResult, PathKey, Problem, audit};
 use crate::model::Key;
 use crate::rules::RuleSet;
 
@@ -39,6 +39,7 @@ async fn start_backfill(
 ) -> Result<(StatusCode, Json<BackfillView>), Problem> {
     let rules = alarms.rules.current().await?;
     let view = count(&alarms, &rules, name).await?;
+    audit::note_facts(&view);
     alarms.request_backfill(&rules, &view.rule).await?;
     Ok((StatusCode::ACCEPTED, Json(view)))
 }

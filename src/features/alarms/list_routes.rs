@@ -119,9 +119,9 @@ async fn acknowledge_alarms(
     let (acknowledgement, filter) = (acknowledgement.signed_by(&caller)?, consent.firing(filter)?);
     let acknowledged = alarms.acknowledge_matching(&filter, &acknowledgement).await?;
     let comment = acknowledgement.comment;
-    audit::note_facts(
+    audit::note_facts((acknowledged > 0).then_some(
         json!({"alarms": acknowledged, "selector": filter.selector, "filter": filter.query, "comment": comment}),
-    );
+    ));
     Ok(Json(Acknowledged { acknowledged }))
 }
 

@@ -51,7 +51,7 @@ pub struct Silence {
     duration: Option<DurationMs>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) comment: Option<String>,
-    /// Whether availability reports leave its time out. Unless given, they do if it names no rule and no level.
+    /// Whether availability reports leave its time out. Unless given, they do if it names no rule, level or status.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     maintenance: Option<bool>,
 }
@@ -118,8 +118,9 @@ pub struct ActiveSilences {
 impl Policy {
     /// The revision of the silences, and those that are for maintenance.
     pub fn maintenance(&self) -> (u64, Vec<(Key, Maintenance)>) {
-        let silences =
-            self.silences.iter().filter(|(_, it)| it.maintenance.unwrap_or(it.rule.is_none() && it.level.is_none()));
+        let silences = self.silences.iter().filter(|(_, it)| {
+            it.maintenance.unwrap_or(it.rule.is_none() && it.level.is_none() && it.selector.status.is_none())
+        });
         let describe = |(id, it): (&Key, &Silence)| {
             let Silence { selector, device_keys, schedule, starts_at, .. } = it.clone();
             (id.clone(), Maintenance { selector, device_keys, during: starts_at..it.end(), schedule })
@@ -161,6 +162,8 @@ impl Rule for Silence {
             Err("endsAt: it must be in the future and after startsAt; times are Unix milliseconds".into())
         } else if self.schedule.is_none() && self.end() > now + MAX_DURATION.millis() {
             Err(format!("endsAt: a silence must end within {MAX_DURATION}"))
+        } else if self.maintenance == Some(true) && self.selector.status.is_some() {
+            Err("maintenance: it is for devices whatever their status, so leave the status out".into())
         } else if self.comment.as_ref().is_some_and(|comment| comment.chars().count() > MAX_COMMENT) {
             Err(format!("comment: use at most {MAX_COMMENT} characters"))
         } else {

@@ -44,7 +44,9 @@ pub fn payload(batch: &Batch) -> Bytes {
 
 /// The device's product if the command can be sent to it now, or else the step that the device should move to.
 pub fn product_if_sendable<'a>(command: &Command, index: &'a Index, device: &str) -> Result<&'a Key, Step> {
-    match index.get(device).ok_or(Step::Unknown)? {
+    // A device may leave the scope while the batch waits for it.
+    let is_in_scope = command.scope.is_empty() || index.matches(&command.scope, device);
+    match index.get(device).filter(|_| is_in_scope).ok_or(Step::Unknown)? {
         entry if entry.reachable => Ok(entry.product),
         entry if entry.enabled && command.wait_for_offline => Err(Step::Waiting),
         _ => Err(Step::Unreachable),

@@ -9,7 +9,7 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::following::{CurrentChannels, DeliveriesState};
-use crate::http::{ApiResult, Page, Paging, Params, PathKey, Problem};
+use crate::http::{ApiResult, Page, Paging, Params, PathKey, Problem, audit};
 use crate::notify::{DeliveryState, DeliveryView};
 
 pub fn routes() -> OpenApiRouter<DeliveriesState> {
@@ -80,12 +80,16 @@ async fn replay_parked(State(state): State<DeliveriesState>) -> ApiResult<Replay
 /// Discard all parked deliveries
 #[utoipa::path(post, path = "/deliveries/discard", tag = "deliveries", responses((status = OK, body = Discarded)))]
 async fn discard_parked(State(state): State<DeliveriesState>) -> ApiResult<Discarded> {
-    Ok(Json(Discarded { discarded: state.outbox.discard(state.outbox.parked().await?).await? }))
+    let answer = Discarded { discarded: state.outbox.discard(state.outbox.parked().await?).await? };
+    audit::note_facts((answer.discarded > 0).then_some(&answer));
+    Ok(Json(answer))
 }
 
 async fn replay(state: &DeliveriesState, ids: &[String]) -> ApiResult<Replayed> {
     let current = CurrentChannels::read(state).await?;
-    Ok(Json(Replayed { replayed: state.outbox.replay(ids, |delivery| current.follow(delivery)).await? }))
+    let answer = Replayed { replayed: state.outbox.replay(ids, |delivery| current.follow(delivery)).await? };
+    audit::note_facts((answer.replayed > 0).then_some(&answer));
+    Ok(Json(answer))
 }
 
 fn unknown(id: &str) -> Problem {

@@ -15,7 +15,7 @@ use super::campaign::Campaign;
 use super::control::{Rollback, not_found};
 use super::progress::{CampaignState, Progress};
 use super::view::{DeviceUpgrade, ModuleVersion, StateQuery, VersionDistribution};
-use crate::http::{ApiResult, Body, Page, Paging, Params, PathKey, Precondition, Problem, Scope, Tagged};
+use crate::http::{ApiResult, Body, Page, Paging, Params, PathKey, Precondition, Problem, Scope, Tagged, audit};
 use crate::model::Key;
 use crate::rules::routes::{self as rule_routes, NamedRule, WriteOptions};
 
@@ -147,7 +147,9 @@ async fn roll_back_campaign(
     PathKey(name): PathKey,
     Body(earlier): Body<Rollback>,
 ) -> ApiResult<Progress> {
-    progress(&campaigns, &campaigns.roll_back(&name, earlier).await?).await
+    let new = progress(&campaigns, &campaigns.roll_back(&name, earlier).await?).await?;
+    audit::note_facts(serde_json::json!({"paused": true, "newCampaign": new.name, "version": new.version}));
+    Ok(new)
 }
 
 /// List the progress of campaigns, sorted by name

@@ -25,6 +25,9 @@ impl Scope {
                 "scope: give a product, a gateway, tags or attributes, and nothing else; or leave it out".into()
             );
         }
+        if let Some((name, _)) = selector.attributes.iter().find(|(_, value)| value.is_empty()) {
+            return Err(format!("scope: the attribute {name} has no value"));
+        }
         selector.check().map_err(|cause| format!("scope.{cause}"))
     }
 

@@ -49,7 +49,10 @@ impl AuditEntry {
     /// `route` is the pattern that `path` has matched.
     pub(super) fn of_request(actor: &str, method: &Method, route: &str, path: &str) -> Self {
         let (route, path) = (route.trim_start_matches("/api/v1/"), path.trim_start_matches("/api/v1/"));
+        let own = format!("users/{actor}");
         let (action, target) = match (method.as_str(), route, path.rsplit_once('/')) {
+            ("PUT", "password", _) => ("update", own.as_str()),
+            ("POST", "alarms/silence", _) => ("create", "silences"),
             ("POST", "import", _) => ("import", "devices"),
             ("POST", _, Some((target, verb))) => (verb, target),
             ("POST", ..) => ("create", path),
@@ -77,7 +80,7 @@ impl AuditEntry {
 }
 
 impl Changes {
-    /// Objects are compared field by field. The name of each field starts with `prefix`.
+    /// Objects, and lists of them, are compared part by part. The name of each field starts with `prefix`.
     pub fn between(prefix: &str, before: &Value, after: &Value) -> Self {
         let mut changes = Self::default();
         changes.add(prefix, before, after);
@@ -90,6 +93,12 @@ impl Changes {
             for name in BTreeSet::from_iter(values.into_iter().filter_map(Value::as_object).flat_map(|it| it.keys())) {
                 let inner = if field.is_empty() { name.clone() } else { format!("{field}.{name}") };
                 self.add(&inner, &before[name], &after[name]);
+            }
+        } else if let (Value::Array(old), Value::Array(new)) = (before, after)
+            && old.iter().chain(new).any(Value::is_object)
+        {
+            for index in 0..old.len().max(new.len()) {
+                self.add(&format!("{field}[{index}]"), &before[index], &after[index]);
             }
         } else if before != after && self.0.len() < MAX_FIELDS {
             self.0.insert(field.into(), Change { from: shortened(before), to: shortened(after) });

@@ -73,10 +73,10 @@ pub async fn record(
 /// What devices say of themselves is no change, and would crowd everything else out of the trail.
 fn is_change(request: &Request, route: &str, caller: &Caller) -> bool {
     let mut query = url::form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes());
-    !is_read_only(request)
-        && !query.any(|(name, value)| name == "dryRun" && value == "true")
-        && !["/reports", "/responses", "/test"].iter().any(|end| route.ends_with(end))
-        && !(route.ends_with("/status") && caller.grant.role == Role::Reporter)
+    let is_dry_run = query.any(|(name, value)| name == "dryRun" && value == "true");
+    let is_from_device = ["/reports", "/responses"].iter().any(|end| route.ends_with(end))
+        || (route.ends_with("/status") && caller.grant.role == Role::Reporter);
+    !(is_read_only(request) || is_dry_run || is_from_device || route.ends_with("/test"))
 }
 
 /// Notes the one item that the request creates, changes or deletes. Both values must be free of secrets.

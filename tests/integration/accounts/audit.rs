@@ -42,7 +42,10 @@ fn every_change_has_one_entry_with_its_values_and_without_secrets() {
         (&entries[0]["changes"]["timeout"]["from"], &entries[2]["changes"]["devices"]["to"]),
         (&json!(32400), &json!(300))
     );
-    assert!(entries[3]["changes"]["notify"].is_object() && !entries.to_string().contains("hunter"), "{entries}");
+    assert!(
+        entries[3]["changes"]["notify[0].webhook"].is_object() && !entries.to_string().contains("hunter"),
+        "{entries}"
+    );
 
     assert_eq!(lines(&daemon, "target=devices/m-000001"), expected[3..]);
     assert_eq!(lines(&daemon, "target=devices/m-00000").len(), 0);

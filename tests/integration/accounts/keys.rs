@@ -64,8 +64,13 @@ fn a_key_expires_and_a_scope_that_would_be_wider_than_meant_is_refused() {
     let brief = daemon.with_token(brief["token"].as_str().unwrap());
     until("it has expired", || brief.call("GET", "/stats", Value::Null).text.contains("expired"));
     assert_eq!(daemon.get("/access")["role"], "admin", "loopback needs no sign-in");
-    for scope in [json!({}), json!({"customer": "acme"}), json!({"tags": ["a"], "atributes": {}}), json!({"q": "acme"})]
-    {
+    for scope in [
+        json!({}),
+        json!({"customer": "acme"}),
+        json!({"tags": ["a"], "atributes": {}}),
+        json!({"q": "acme"}),
+        json!({"attributes": {"customer": ""}}),
+    ] {
         assert_eq!(
             status(&daemon, "POST", "/api-keys", json!({"name": "k", "role": "viewer", "scope": scope})),
             400,

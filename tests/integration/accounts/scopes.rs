@@ -184,7 +184,25 @@ fn a_scoped_key_edits_its_devices_but_cannot_move_one_in_or_out() {
         client.post("/reports", json!([{"deviceKey": "new", "productKey": PRODUCT}]))["ignored"]["new"],
         "unknown"
     );
+    daemon.call("PATCH", "/devices/r1", json!({"gateway": "unregistered"})).success();
+    assert_eq!(
+        status(
+            &client,
+            "PUT",
+            "/devices/unregistered",
+            json!({"productKey": PRODUCT, "attributes": {"customer": "acme"}})
+        ),
+        404
+    );
+
+    let batch =
+        client.post("/batches", json!({"deviceKeys": ["a1"], "service": "reboot", "waitForOffline": true}))["id"]
+            .take();
     register(&daemon, "a1", "rival");
+    rig.bring_online(&["a1"]);
+    let results = format!("/batches/{}/results", batch.as_str().unwrap());
+    until_equal("the batch leaves it alone", || client.get(&results)["items"][0]["reason"].take(), "unknown");
+    assert_eq!(client.get("/availability?by=device&status=online")["total"], 0);
     assert_eq!(status(&client, "GET", "/devices/a1/history", Value::Null), 404);
 }
 

@@ -127,7 +127,8 @@ impl BlindWatch {
             || (runs_timers && wanted.is_empty() && self.stored.as_ref() == Some(&wanted))
         {
             self.stored = self.stored.take().filter(|_| runs_timers);
-            return Ok(due.clear());
+            due.clear();
+            return Ok(());
         }
         let mut changes = AlarmChanges::open(&self.alarms, vec![device.clone()], UnitOfWork::default()).await?;
         let AlarmChanges { transitions, by_device } = &mut changes;
@@ -136,9 +137,8 @@ impl BlindWatch {
             alarms.iter().filter(|it| it.is_firing() && it.lifecycle.ack.is_some()).map(|it| it.rule.clone()).collect();
         if !runs_timers {
             // No daemon has joined since it started, so none would send a stored alarm.
-            return Ok(due.retain(|new| {
-                !alarms.iter().any(|it| it.is_active_under(&new.rule) && it.lifecycle.notified.is_some())
-            }));
+            due.retain(|new| !alarms.iter().any(|it| it.is_active_under(&new.rule) && it.lifecycle.notified.is_some()));
+            return Ok(());
         }
         let is_over = |alarm: &&mut Alarm| {
             alarm.trigger == AlarmTrigger::Blind && self.blind_since.is_none() && alarm.is_firing()
@@ -153,7 +153,8 @@ impl BlindWatch {
         }
         let is_settled = !wanted.is_empty() || self.blind_since.is_none();
         self.stored = (self.alarms.outbox.commit(changes.close().await?).await? && is_settled).then_some(wanted);
-        Ok(due.clear())
+        due.clear();
+        Ok(())
     }
 }
 

@@ -92,7 +92,7 @@ impl Report {
                 "OFFLINE",
                 "LEFT OUT",
             ];
-            output::table(Some(heading), lines.collect::<Result<Vec<_>, _>>()?.into_iter())?;
+            output::table(Some(heading), lines.collect::<Result<Vec<_>, _>>()?)?;
         }
         if report["total"].as_u64() > Some(SHOWN as u64) {
             output::notice(format!(

@@ -26,7 +26,7 @@ use super::wire::{AvailabilityReport, Format, Outage, ReportPeriod, ReportQuery,
 use crate::engine::dispatch::Hook;
 use crate::engine::fleet::Grouping;
 use crate::features::availability::period::gaps;
-use crate::http::{Api, ApiResult, Page, Paging, Params, Problem, SelectorQuery};
+use crate::http::{Api, ApiResult, Page, Paging, Params, Problem, Scope, SelectorQuery};
 use crate::model::{self, Key, Selector};
 use crate::redis::StoreResult;
 use crate::runtime::lock;
@@ -69,6 +69,7 @@ async fn get_availability(
     SelectorQuery(selector): SelectorQuery,
     Params(DeviceQuery { device }): Params<DeviceQuery>,
     Params(paging): Params<Paging>,
+    scope: Scope,
 ) -> Result<Response, Problem> {
     by.as_deref().map(Grouping::new).transpose().map_err(|cause| Problem::invalid(format!("by: {cause}")))?;
     let target = match target {
@@ -78,7 +79,7 @@ async fn get_availability(
         }
         share => share,
     };
-    let question = state.question(&when, selector.clone(), device).await?;
+    let question = state.question(&when, &scope, selector.clone(), device).await?;
     let (period, format) = (question.period.clone(), format.unwrap_or(Format::Json));
     let days =
         if (daily && format == Format::Json) || format == Format::Html { when.days(&period) } else { Vec::new() };
@@ -118,6 +119,7 @@ async fn list_outages(
     SelectorQuery(selector): SelectorQuery,
     Params(DeviceQuery { device }): Params<DeviceQuery>,
     Params(paging): Params<Paging>,
+    scope: Scope,
 ) -> ApiResult<Page<Outage>> {
     let wanted = paging.skip().saturating_add(paging.size());
     if wanted > MAX_OUTAGES {
@@ -125,7 +127,7 @@ async fn list_outages(
             "page: the list ends after {MAX_OUTAGES} outages; select fewer devices or days"
         )));
     }
-    let question = Question { outages: wanted, ..state.question(&when, selector, device).await? };
+    let question = Question { outages: wanted, ..state.question(&when, &scope, selector, device).await? };
     let (overall, _, outages) = state.calculate(question).await?.finish(None);
     Ok(Json(paging.to_page(outages.into_iter().skip(paging.skip()).collect(), overall.figures.outages as usize)))
 }
@@ -139,6 +141,7 @@ impl ReportState {
     async fn question(
         &self,
         when: &ReportPeriod,
+        scope: &Scope,
         mut selector: Selector,
         device: Option<Key>,
     ) -> Result<Question, Problem> {
@@ -147,6 +150,7 @@ impl ReportState {
         }
         let period = when.resolve(self.timelines.cutoff()..model::now())?;
         let now = Selector { status: selector.status.take(), enabled: selector.enabled.take(), ..Selector::default() };
+        let now = if now.is_empty() { now } else { scope.narrow(now) };
         self.api.fleet.loaded().await?;
         let only = match (device, self.api.fleet.index()) {
             (Some(device), index) => {

@@ -125,7 +125,11 @@ async fn cancel_batch(
     scope: Scope,
     PathKey(id): PathKey,
 ) -> ApiResult<BatchView> {
-    state.batches.store.cancel(find(&state, &scope, &id).await?.id).await?;
+    let batch = find(&state, &scope, &id).await?;
+    audit::note_facts(
+        (batch.statistics.pending > 0).then(|| serde_json::json!({"cancelled": batch.statistics.pending})),
+    );
+    state.batches.store.cancel(batch.id).await?;
     Ok(Json(find(&state, &scope, &id).await?.into()))
 }
 

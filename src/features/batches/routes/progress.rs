@@ -112,13 +112,10 @@ pub async fn list_results(
     let positions = state.batches.store.positions(id, is_wanted).await?;
     let page: Vec<_> = positions.iter().copied().skip(paging.skip()).take(paging.size()).collect();
     let targets = state.batches.store.targets(id, &page).await?.into_iter().filter(|target| is_wanted(target.step));
-    let results = targets.map(|Target { device, step, at, details, .. }| BatchResult {
-        device_key: device,
-        status: step.outcome(),
-        reason: step,
-        at,
-        code: details.code,
-        message: details.message,
+    let index = state.api.fleet.index();
+    let results = targets.map(|Target { device, step, at, details, .. }| {
+        let (code, message) = if scope.has(&index, &device) { (details.code, details.message) } else { (None, None) };
+        BatchResult { device_key: device, status: step.outcome(), reason: step, at, code, message }
     });
     Ok(Json(paging.to_page(results.collect(), positions.len())))
 }

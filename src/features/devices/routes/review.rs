@@ -6,10 +6,10 @@ use crate::engine::fleet::{Device, Fleet};
 use crate::features::devices::entry::DeviceEntry;
 use crate::http::audit::{self, Changes};
 use crate::http::{Problem, Scope};
-use crate::model::{Candidate, Details, EntryVersion, Labels, Registration};
+use crate::model::{Candidate, Details, EntryVersion, Key, Labels, Registration, Selector};
 
 /// How many devices of a bulk write the audit trail describes one by one.
-const DESCRIBED: usize = 20;
+pub const DESCRIBED: usize = 20;
 const DEVICES_PER_READ: usize = 5000;
 
 /// For a write of one device.
@@ -46,6 +46,12 @@ pub async fn review_all(fleet: &Fleet, scope: &Scope, writes: &mut [Registration
     Ok(audit::save().await?)
 }
 
+/// Notes a deletion of many devices, given the first of them.
+pub fn note_deletions(mut changes: Changes, first: &[Key]) {
+    first.iter().for_each(|device| changes.add(&format!("devices/{device}.deleted"), &json!(false), &json!(true)));
+    audit::note_changes(changes);
+}
+
 pub fn require_in_scope(scope: &Scope, device: &Device) -> Result<(), Problem> {
     let is_in = !scope.is_limited()
         || scope.admits(Candidate::new(&device.key, &device.presence.record, &Labels::from(&*device.details)));
@@ -75,7 +81,13 @@ fn check(fleet: &Fleet, scope: &Scope, stored: Option<&Device>, after: &Registra
     let new_gateway = gateway.filter(|&it| stored.is_none_or(|old| old.presence.record.gateway.as_ref() != Some(it)));
     let mut owner = key.clone();
     fleet.resolve(&mut owner);
-    if stored.is_none() && owner != *key {
+    let children = Selector { gateway: Some(key.clone()), ..Selector::default() };
+    let has_other_children = || {
+        let index = fleet.index();
+        index.count(&children).total() > index.count(&scope.narrow(children.clone())).total()
+    };
+    // A new key may be in use outside the scope all the same, as an alias or as a gateway.
+    if stored.is_none() && (owner != *key || has_other_children()) {
         Err(Problem::not_found("device", key))
     } else if !scope.admits(Candidate {
         key,

@@ -14,6 +14,7 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::DevicesState;
+use super::review::{DESCRIBED, note_deletions};
 use crate::engine::fleet::{Snapshot, SnapshotOutcome};
 use crate::http::{Api, ApiResult, BulkBody, Caller, Problem, Role, Scope, audit};
 use crate::model::{Candidate, DEFAULT_PRODUCT, Evidence, Key, Labels, Refusal, Signal, Status};
@@ -133,7 +134,11 @@ async fn put_snapshot(
     let product = body.product_key.unwrap_or_else(|| Key::trusted(DEFAULT_PRODUCT));
     let outside = body.statuses.extract_if(.., |(device, _)| !may_report(&api, &scope, device, &product)).count();
     let done = api.fleet.apply_snapshot(Snapshot { product, statuses: body.statuses, prune: body.prune }).await?;
-    audit::note_facts((done.changed > 0 || done.pruned > 0).then_some(&done));
+    let facts = serde_json::json!((done.changed > 0 || done.pruned > 0).then_some(&done));
+    note_deletions(
+        audit::Changes::between("", &().into(), &facts),
+        &done.unlisted[..done.unlisted.len().min(DESCRIBED)],
+    );
     Ok(Json(SnapshotOutcome { received: done.received + outside, ignored: done.ignored + outside, ..done }))
 }
 

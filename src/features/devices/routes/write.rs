@@ -11,7 +11,7 @@ use utoipa_axum::routes;
 
 use super::DevicesState;
 use super::read::{etag, tagged};
-use super::review::{require_in_scope, review, review_all};
+use super::review::{DESCRIBED, note_deletions, require_in_scope, review, review_all};
 use crate::engine::fleet::Device;
 use crate::features::devices::entry::{DeviceEntry, DevicePatch};
 use crate::features::devices::wire::{Cleared, DeviceView};
@@ -157,7 +157,8 @@ async fn clear_devices(State(api): State<Api>, Params(query): Params<Confirmatio
     if query.confirm != Some(total) {
         return Err(Problem::invalid(format!("this deletes all {total} devices; to go ahead, add ?confirm={total}")));
     }
-    audit::note_changes(audit::Changes::between("devices", &total.into(), &0.into()));
+    let first = api.fleet.index().keys_after(&Default::default(), "", DESCRIBED);
+    note_deletions(audit::Changes::between("devices", &total.into(), &0.into()), &first);
     audit::save().await?;
     Ok(Json(Cleared { deleted: api.fleet.clear().await? }))
 }

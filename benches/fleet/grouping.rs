@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::Servers;
 use crate::load::{Tap, Wire, key, packets};
-use crate::measure::{PATIENCE, cpu, median_time, megabytes, quantile, row, seconds, wait};
+use crate::measure::{PATIENCE, cpu_with_ended_threads, median_time, megabytes, quantile, row, seconds, wait};
 use crate::rig::{Answer, Daemon};
 
 const DYING: usize = 500;
@@ -102,7 +102,7 @@ impl Fleet {
     }
 
     fn cpu(&self) -> f64 {
-        cpu(&self.daemon.process) + cpu(&self.servers.redis.process)
+        cpu_with_ended_threads(&self.daemon.process) + cpu_with_ended_threads(&self.servers.redis.process)
     }
 
     fn list_many_alarms(self, devices: usize) {

@@ -17,6 +17,12 @@ pub fn cpu(process: &Process) -> f64 {
     threads.flatten().map(|thread| cpu_of(&thread.path())).sum()
 }
 
+/// Coarser than [`cpu`], which misses the threads that have ended. Linux gives it in hundredths of a second.
+pub fn cpu_with_ended_threads(process: &Process) -> f64 {
+    let stat = std::fs::read_to_string(format!("/proc/{}/stat", process.id())).unwrap();
+    stat.split(' ').skip(13).take(2).map(|ticks| ticks.parse::<f64>().unwrap() / 100.0).sum()
+}
+
 pub fn cpu_of_this_thread() -> f64 {
     cpu_of("/proc/thread-self".as_ref())
 }

@@ -112,13 +112,8 @@ impl FleetView {
 
     /// Saves the cadences that are new, and now and then some of the others.
     pub async fn save(&mut self, store: &IncidentStore, now: Millis) -> StoreResult<()> {
-        let mut bytes = 0;
-        while bytes < 1 << 20
-            && let Some(bucket) = self.table.take_unsaved_bucket()
-        {
-            let packed = self.table.save(bucket);
-            bytes += packed.len();
-            store.save_cadences(bucket, packed).await?;
+        for bucket in self.table.take_unsaved_buckets() {
+            store.save_cadences(bucket, self.table.save(bucket)).await?;
         }
         if now / SAVE_INTERVAL != std::mem::replace(&mut self.saved_at, now) / SAVE_INTERVAL {
             let bucket = (now / SAVE_INTERVAL) as usize % SAVED_BUCKETS;

@@ -16,6 +16,7 @@ use super::{Millis, key_hash};
 /// What has been learned is saved in this many parts, so that each write is small.
 pub const SAVED_BUCKETS: usize = 64;
 const SAVED_BYTES: usize = 28;
+const SCANNED_TO_SAVE: usize = 100_000;
 /// Recent reports are kept for the plot of an incident that has yet to open, within both of these limits.
 const RECENT_REPORTS: usize = 2_000_000;
 const RECENT_TIME: Millis = 3_600_000;
@@ -92,6 +93,7 @@ pub struct DeviceTable {
     pub(super) recent_from: Millis,
     /// One bit for each saved bucket in which a device has become regular.
     unsaved: u64,
+    last_saved: usize,
     changes: Changes,
 }
 
@@ -125,6 +127,7 @@ impl DeviceTable {
             recent_count: 0,
             recent_from: now,
             unsaved: 0,
+            last_saved: 0,
             changes: Changes::default(),
         }
     }
@@ -307,11 +310,16 @@ impl DeviceTable {
         self.changes = Changes { examined_at: now, ..Changes::default() };
     }
 
-    /// Takes the number of a bucket in which a device has become regular since it was last taken.
-    pub fn take_unsaved_bucket(&mut self) -> Option<usize> {
-        let bucket = (self.unsaved != 0).then(|| self.unsaved.trailing_zeros() as usize)?;
-        self.unsaved &= !(1 << bucket);
-        Some(bucket)
+    /// Takes the numbers of some buckets in which a device has become regular since they were last taken. Saving one
+    /// scans the whole table, so a large fleet gets few at a time, in turn.
+    pub fn take_unsaved_buckets(&mut self) -> Vec<usize> {
+        let most = (SCANNED_TO_SAVE / self.rows.len().max(1)).max(1);
+        let in_turn = (1..=SAVED_BUCKETS).map(|step| (self.last_saved + step) % SAVED_BUCKETS);
+        let buckets = Vec::from_iter(in_turn.filter(|bucket| self.unsaved & (1 << bucket) != 0).take(most));
+        for &bucket in &buckets {
+            (self.unsaved, self.last_saved) = (self.unsaved & !(1 << bucket), bucket);
+        }
+        buckets
     }
 
     /// What has been learned about the regular devices of one bucket, for [`DeviceTable::restore`].

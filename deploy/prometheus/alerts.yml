@@ -111,7 +111,7 @@ groups:
         for: 15m
         labels: { severity: warning }
         annotations:
-          summary: Reports are no longer kept in history
+          summary: History is giving up its oldest entries
           description: Redis is past the memory budget. Give it more memory, or lower history.limit.
 
       # Every daemon counts the whole fleet, hence max.

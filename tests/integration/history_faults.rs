@@ -8,7 +8,7 @@ use crate::rig::*;
 const OVER_BUDGET: &str = "presenced_history_over_budget";
 
 #[test]
-fn past_the_budget_payloads_stop_and_transitions_go_on_without_growing() {
+fn past_the_budget_history_gives_up_its_oldest_entries_and_the_latest_stay_current() {
     let rig = Rig::start();
     let daemon = rig.daemon().set("HISTORY__MEMORY_BUDGET_MB", 20).start();
     set_status(&daemon, "a", "online");
@@ -16,20 +16,23 @@ fn past_the_budget_payloads_stop_and_transitions_go_on_without_growing() {
     until_equal("the entries", || list(&rig.redis, "a").len(), 21);
 
     rig.redis.call::<()>(&["SETRANGE", "ballast", "20000000", "x"]);
-    until("it stops keeping", || daemon.get("/devices/a/latest")["keeping"] == false);
-    assert_eq!(daemon.metric(OVER_BUDGET), 1.0);
+    until("it is past the budget", || {
+        daemon.get("/devices/a/latest")["keeping"] == true && daemon.metric(OVER_BUDGET) == 1.0
+    });
     send_numbers(&rig, "a", 20..25);
-    until_equal("the dropped", || daemon.metric(r#"presenced_history_payloads_dropped_total{reason="budget"}"#), 5.0);
+    until_equal("the newest", || list(&rig.redis, "a")[0]["payload"].clone(), "24");
     set_status(&daemon, "a", "offline");
     set_status(&daemon, "new", "online");
     until_equal("the newest", || list(&rig.redis, "a")[0]["type"].clone(), "offline");
     until_equal("the newcomer's", || column(&items(&daemon, "new", ""), "type"), ["online"]);
-    assert_eq!((list(&rig.redis, "a").len(), list(&rig.redis, "new").len()), (21, 0));
+    assert_eq!((list(&rig.redis, "a").len(), list(&rig.redis, "new").len()), (16, 0));
+    send_numbers(&rig, "new", 0..7);
+    until_equal("its latest", || column(&list(&rig.redis, "new"), "payload"), ["6", "5", "4", "3"]);
 
     rig.redis.call::<()>(&["DEL", "ballast"]);
     until_equal("the gauge", || daemon.metric(OVER_BUDGET), 0.0);
     send_numbers(&rig, "new", 7..8);
-    until_equal("its payload", || column(&list(&rig.redis, "new"), "payload"), ["7"]);
+    until_equal("its payload", || column(&list(&rig.redis, "new"), "payload"), ["7", "6", "5", "4", "3"]);
 }
 
 #[test]

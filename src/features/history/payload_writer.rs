@@ -7,7 +7,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 
 use super::BATCH_WAIT;
 use super::memory_budget::MemoryBudget;
-use super::store::{HistoryStore, MAX_PAYLOAD_BYTES};
+use super::store::{Capacity, HistoryStore, MAX_PAYLOAD_BYTES};
 use crate::model::Payload;
 use crate::redis::StoreResult;
 use crate::runtime::{Counter, Labelled, Metrics, Retry, Task};
@@ -99,11 +99,12 @@ impl PayloadWriter {
 
     async fn write_chunk(&self, chunk: &[Payload], is_retry: bool) -> StoreResult<()> {
         let bytes = chunk.iter().map(|payload| payload.topic.len() + payload.body.len().min(MAX_PAYLOAD_BYTES)).sum();
-        if !self.budget.allows(bytes).await? {
+        let may_grow = self.budget.allows(bytes).await?;
+        if self.budget.is_critical() {
             self.dropped.with("budget").inc_by(chunk.len() as u64);
             return Ok(());
         }
-        self.store.append_payloads(chunk, self.limit, is_retry).await?;
+        self.store.append_payloads(chunk, Capacity { limit: self.limit, may_grow }, is_retry).await?;
         self.kept.inc_by(chunk.len() as u64);
         let too_large = chunk.iter().filter(|payload| payload.body.len() > MAX_PAYLOAD_BYTES).count();
         self.dropped.with("size").inc_by(too_large as u64);

@@ -158,12 +158,18 @@ async fn get_latest(State(state): State<HistoryState>, PathKey(key): PathKey) ->
     let product_key = state.api.device(&key, false).await?.presence.record.product;
     let (mut latest, history) = (LatestReadings::default(), &state.api.settings.history);
     let depth = LATEST_DEPTH.min(history.limit as usize);
-    let (product, has_room, ()) = tokio::try_join!(
+    let (product, _, ()) = tokio::try_join!(
         state.api.store.product(&product_key),
         state.budget.allows(0),
         state.store.for_each_report(&key, depth, |report| latest.add_report(&key, &report)),
     )?;
     let properties = latest.into_readings(product.unwrap_or_default().properties);
     let at = properties.iter().filter_map(|reading| reading.at).max();
-    Ok(Json(LatestView { device_key: key, product_key, at, keeping: history.keeps_payloads() && has_room, properties }))
+    Ok(Json(LatestView {
+        device_key: key,
+        product_key,
+        at,
+        keeping: history.keeps_payloads() && !state.budget.is_critical(),
+        properties,
+    }))
 }

@@ -6,9 +6,9 @@
 -- Result  the indexes (from 0) of the lists that took nothing: they are missing, or are not lists
 --
 -- Modes: 'create' makes a missing list, 'extend' does not, and 'replace' also lets no list grow
--- beyond FEW entries.
+-- beyond FEW entries. With 'shrink', a list gives up two old entries for each new one, down to LATEST.
 
-local FEW, SEARCHED = 10, '200'
+local FEW, LATEST, SEARCHED = 10, 4, '200'
 
 local limit, mode, is_repeat, counts = tonumber(ARGV[1]), ARGV[2], ARGV[3] == '1', ARGV[4]
 local command = mode == 'create' and 'LPUSH' or 'LPUSHX'
@@ -36,6 +36,9 @@ for i = 1, #KEYS do
       missed[#missed + 1] = i - 1
     else
       local most = mode == 'replace' and math.min(math.max(length - (last - first + 1), FEW), limit) or limit
+      if mode == 'shrink' then
+        most = math.min(math.max(length - 2 * (last - first + 1), LATEST), limit)
+      end
       if length > most then
         call('LTRIM', key, '0', string.format('%d', most - 1))
       end

@@ -29,6 +29,7 @@ pub(super) enum PushMode {
     Create,
     Extend,
     Replace,
+    Shrink,
 }
 
 /// How work on many lists is split into Redis calls.
@@ -98,6 +99,7 @@ impl HistoryStore {
             PushMode::Create => "create",
             PushMode::Extend => "extend",
             PushMode::Replace => "replace",
+            PushMode::Shrink => "shrink",
         };
         let mut names = BytesMut::with_capacity(groups.len() * 48);
         let keys = groups.iter().map(|group| keys::list(&mut names, group[0].device)).collect();

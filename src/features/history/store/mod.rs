@@ -25,6 +25,9 @@ use timelines::AppendOutcome;
 /// Keeps the entries for one device in a script call well below the 8,000 values that Lua's `unpack` can handle.
 const MAX_PAYLOADS_PER_CALL: usize = 4000;
 
+/// What a list keeps even past the memory budget, for the latest readings. `push.lua` has the same number.
+const LATEST_ENTRIES: u32 = 4;
+
 /// How much history may be stored for each device.
 #[derive(Debug, Clone, Copy)]
 pub struct Capacity {
@@ -73,12 +76,19 @@ impl HistoryStore {
     }
 
     /// `payloads` must be in order of arrival. `is_retry` means that a failed call may already have stored some.
-    pub async fn append_payloads(&self, payloads: &[Payload], limit: u32, is_retry: bool) -> StoreResult<()> {
+    pub async fn append_payloads(
+        &self,
+        payloads: &[Payload],
+        Capacity { limit, may_grow }: Capacity,
+        is_retry: bool,
+    ) -> StoreResult<()> {
+        let (mode, new_limit) =
+            if may_grow { (PushMode::Extend, limit) } else { (PushMode::Shrink, limit.min(LATEST_ENTRIES)) };
         for payloads in payloads.chunks(MAX_PAYLOADS_PER_CALL) {
             let entries = entry::encode_reports(group_by_device(payloads.iter().collect(), |payload| &payload.device));
-            let missed = self.push(&entries, limit, PushMode::Extend, is_retry).await?;
+            let missed = self.push(&entries, limit, mode, is_retry).await?;
             if !missed.is_empty() {
-                self.create_lists(missed, limit).await?;
+                self.create_lists(missed, new_limit).await?;
             }
         }
         Ok(())

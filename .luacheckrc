@@ -15,7 +15,7 @@ read_globals = {
   'conclude', 'transition', 'schedule', 'drop_link', 'go_offline', 'push', 'commit', 'DETAILS', 'SETTLING',
   'encode', 'number_or_blank', 'call_with', 'entry_version', 'describe', 'defaults',
   'setting_of', 'encode_setting', 'rules_of', 'auto_rule_of', 'note_report', 'watched_since', 'RHYTHM_SIZE',
-  'has_rhythm', 'pack_rhythm', 'unpack_rhythm',
+  'has_rhythm', 'pack_rhythm', 'unpack_rhythm', 'status_key', 'DEADLINES', 'LAPSED',
   -- model/learner.lua
   'SHORTEST_GAP', 'SENSITIVITIES', 'new_rhythm', 'learn', 'learned_timeout', 'summarize',
   -- features/batches/lua/lib

@@ -58,7 +58,7 @@ impl CheckConfig {
         Ok(ExitCode::SUCCESS)
     }
 
-    fn load(&self) -> anyhow::Result<Components> {
+    pub(super) fn load(&self) -> anyhow::Result<Components> {
         if self.config.is_none() && Path::new(PACKAGED_CONFIG).exists() {
             output::notice(format!("No file was read. For the service's settings, add --config {PACKAGED_CONFIG}"));
         }

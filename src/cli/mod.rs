@@ -3,6 +3,7 @@
 
 mod apply;
 mod backtest;
+mod backup;
 mod demo;
 mod doctor;
 mod reference;
@@ -66,6 +67,12 @@ enum Local {
     Simulate(simulate::Simulate),
     CheckConfig(doctor::CheckConfig),
     Doctor(doctor::Doctor),
+    /// Save devices, their presence and availability, rules and accounts from Redis to a file
+    ///
+    /// It is safe beside a running daemon. The file holds the secrets of rules.
+    Backup(backup::BackupFile),
+    /// Load a backup into an empty Redis, on which no daemon runs
+    Restore(backup::BackupFile),
 }
 
 /// Subcommands that call the API of a running daemon. A feature registers its subcommand here.
@@ -80,6 +87,7 @@ enum OverApi {
     Report(Report),
     Watch(Watch),
     Apply(apply::Apply),
+    Export(apply::Export),
     #[command(subcommand)]
     Alarms(AlarmsCommand),
     #[command(subcommand)]
@@ -142,6 +150,8 @@ impl Local {
             Self::Simulate(command) => command.run().await,
             Self::CheckConfig(command) => command.run(json),
             Self::Doctor(command) => command.run(json).await,
+            Self::Backup(file) => file.write(json).await,
+            Self::Restore(file) => file.restore(json).await,
         }
     }
 }
@@ -156,6 +166,7 @@ impl OverApi {
             Self::Uptime(command) => command.run(context).await,
             Self::Watch(command) => command.run(context).await,
             Self::Apply(command) => command.run(context).await,
+            Self::Export(command) => command.run(context).await,
             Self::Alarms(command) => command.run(context).await,
             Self::Incidents(command) => command.run(context).await,
             Self::Contacts(command) => command.run(context).await,

@@ -28,12 +28,12 @@ impl Serve {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         let mut settings = settings::load(self.config.as_deref())?;
         logging::init(&settings.log);
-        let stop = shutdown_signal()?;
+        let (stop, reloader) = (shutdown_signal()?, Some(daemon::Reloader::new(self.config, settings.clone())?));
         if self.local {
             let servers = LocalServers::start(&self.data, &self.ports, &mut settings).await?;
-            servers.supervise_during(daemon::run(settings, stop)).await?;
+            servers.supervise_during(daemon::run(settings, reloader, stop)).await?;
         } else {
-            daemon::run(settings, stop).await?;
+            daemon::run(settings, reloader, stop).await?;
         }
         Ok(ExitCode::SUCCESS)
     }

@@ -1,6 +1,7 @@
 //! The daemon's life cycle: starts the HTTP server, waits for Redis, starts all other tasks, and stops them in order.
 
 mod features;
+mod reload;
 mod startup;
 mod systemd;
 mod wiring;
@@ -8,6 +9,7 @@ mod wiring;
 use std::pin::pin;
 use std::sync::Arc;
 
+pub use reload::Reloader;
 pub use wiring::hooks;
 
 use crate::engine::ingest::TopicRouter;
@@ -47,7 +49,7 @@ impl Components {
 }
 
 /// Runs until `stop` resolves or a task fails. It waits for Redis and the broker as long as it takes.
-pub async fn run(settings: Settings, stop: impl Future<Output = ()>) -> anyhow::Result<()> {
+pub async fn run(settings: Settings, reloader: Option<Reloader>, stop: impl Future<Output = ()>) -> anyhow::Result<()> {
     let components = Components::new(settings)?;
     let Components { settings, metrics, .. } = &components;
     let listener = Server::bind(&settings.http).await?;
@@ -67,7 +69,10 @@ pub async fn run(settings: Settings, stop: impl Future<Output = ()>) -> anyhow::
         metrics: metrics.clone(),
         fleet: Arc::default(),
     };
-    let server = Server::new(health.clone(), components.https.clone());
+    let server = Server::new(health.clone(), &settings.http, components.https.clone());
+    if let Some(reloader) = reloader {
+        supervisor.spawn(ShutdownStage::Support, "reload", |task| reloader.run(server.clone(), task));
+    }
     supervisor.spawn(ShutdownStage::Intake, "http", |task| server.clone().run(listener, task));
     supervisor.spawn(ShutdownStage::Support, "systemd", |task| systemd::report_status(health, task));
 

@@ -55,6 +55,7 @@ pub fn start(
         fleet: fleet.clone(),
         monitor: monitor.clone(),
         streams: Streams::new(server.closing.clone(), metrics),
+        access: server.access.subscribe(),
         directory: Default::default(),
     });
     let mut context = FeatureContext {

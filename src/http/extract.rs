@@ -9,6 +9,7 @@ use axum::http::{StatusCode, header};
 use futures::StreamExt;
 use serde::de::DeserializeOwned;
 use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::time::Instant;
 
 use super::parse_error::in_plain_words;
 use super::problem::Problem;
@@ -20,6 +21,8 @@ const BULK_LIMIT: usize = 256 * MIB;
 /// Limits how many bodies over 1 MiB are in memory at once. Further requests wait for a permit.
 static LARGE_BODIES: Semaphore = Semaphore::const_new(4);
 const STALL_TIMEOUT: Duration = Duration::from_secs(30);
+const LARGE_STALL_TIMEOUT: Duration = Duration::from_secs(5);
+const SLOWEST_BYTES_A_SECOND: f64 = 32_000.0;
 
 /// A JSON body of up to 1 MiB.
 pub struct Body<T>(pub T);
@@ -86,8 +89,9 @@ async fn receive(request: Request, limit: usize) -> Result<(Vec<u8>, Option<Sema
         return Err(too_large());
     }
     let (mut chunks, mut bytes, mut permit) = (request.into_body().into_data_stream(), Vec::new(), None);
-    let stalled = |_| Problem::new(StatusCode::REQUEST_TIMEOUT, "the body stopped arriving");
-    while let Some(chunk) = tokio::time::timeout(STALL_TIMEOUT, chunks.next()).await.map_err(stalled)? {
+    let stalled = |_| Problem::new(StatusCode::REQUEST_TIMEOUT, "the body stopped arriving, or came too slowly");
+    let mut deadline = Instant::now() + STALL_TIMEOUT;
+    while let Some(chunk) = tokio::time::timeout_at(deadline, chunks.next()).await.map_err(stalled)? {
         let chunk = chunk.map_err(|error| Problem::invalid(format!("the body was cut short: {error}")))?;
         if bytes.len() + chunk.len() > limit {
             return Err(too_large());
@@ -96,6 +100,13 @@ async fn receive(request: Request, limit: usize) -> Result<(Vec<u8>, Option<Sema
             let busy = |_| Problem::new(StatusCode::TOO_MANY_REQUESTS, "too many large requests are under way");
             permit = tokio::time::timeout(STALL_TIMEOUT, LARGE_BODIES.acquire()).await.map_err(busy)?.ok();
         }
+        // Others wait for a large body's permit, so it has to keep coming at some speed.
+        let earned = Duration::from_secs_f64(chunk.len() as f64 / SLOWEST_BYTES_A_SECOND);
+        deadline = match permit {
+            Some(_) if bytes.len() > MIB => (deadline + earned).min(Instant::now() + LARGE_STALL_TIMEOUT),
+            Some(_) => Instant::now() + LARGE_STALL_TIMEOUT,
+            None => Instant::now() + STALL_TIMEOUT,
+        };
         bytes.extend_from_slice(&chunk);
     }
     Ok((bytes, permit))

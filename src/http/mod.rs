@@ -21,6 +21,7 @@ use std::sync::{Arc, OnceLock};
 
 use axum::routing::get;
 use axum::{Json, Router, middleware};
+use tokio::sync::watch;
 use utoipa::OpenApi;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa_axum::router::OpenApiRouter;
@@ -43,7 +44,7 @@ use crate::engine::fleet::{Device, Fleet};
 use crate::engine::store::Store;
 use crate::engine::watermark::IngestMonitor;
 use crate::model::Key;
-use crate::runtime::settings::Settings;
+use crate::runtime::settings::{HttpSettings, Settings};
 use known_parameters::KnownParameters;
 
 /// The state that any handler may need. It exists once the store has been opened, and is cheap to clone.
@@ -55,6 +56,8 @@ pub struct ApiState {
     pub fleet: Fleet,
     pub monitor: IngestMonitor,
     pub streams: Streams,
+    /// The tokens and the proxy's header as of the last reload. Those in `settings` are from the start.
+    pub access: watch::Receiver<Arc<HttpSettings>>,
     /// The feature `accounts` sets it when it starts.
     pub directory: OnceLock<Box<dyn Directory>>,
 }

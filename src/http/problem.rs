@@ -5,7 +5,7 @@ use axum::Json;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use serde::{Deserialize, Serialize};
-use utoipa::openapi::{Content, OpenApi, Ref, ResponseBuilder};
+use utoipa::openapi::{Content, OpenApi, Ref, RefOr, ResponseBuilder};
 
 use crate::redis::StoreError;
 
@@ -92,7 +92,8 @@ pub async fn no_such_method() -> Problem {
     Problem::new(StatusCode::METHOD_NOT_ALLOWED, "this route does not take that method")
 }
 
-/// Adds [`Problem`] as the default response of every operation, so that handlers need not each declare it.
+/// Adds [`Problem`] as the default response of every operation, so that handlers need not each declare it. OpenAPI
+/// requires a description of every response, so those that have none get the name of their status.
 pub fn describe_errors(description: &mut OpenApi) {
     let content = Content::new(Some(Ref::from_schema_name("Problem")));
     let error = ResponseBuilder::new().description("An error").content("application/problem+json", content).build();
@@ -100,6 +101,14 @@ pub fn describe_errors(description: &mut OpenApi) {
         for operation in
             [&mut path.get, &mut path.put, &mut path.patch, &mut path.post, &mut path.delete].into_iter().flatten()
         {
+            for (status, response) in &mut operation.responses.responses {
+                if let RefOr::T(response) = response
+                    && response.description.is_empty()
+                {
+                    let reason = status.parse().ok().and_then(|status: StatusCode| status.canonical_reason());
+                    response.description = reason.unwrap_or("The answer").into();
+                }
+            }
             operation.responses.responses.insert("default".into(), error.clone().into());
         }
     }

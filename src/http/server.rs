@@ -17,7 +17,7 @@ use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, watch};
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
@@ -32,6 +32,8 @@ use crate::runtime::{Task, tls};
 
 /// Limits a TLS handshake, and also the wait for each request's headers, including the idle time before the request.
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+#[cfg(target_os = "linux")]
+const WRITE_TIMEOUT_MILLIS: u32 = 60_000;
 /// Clients beyond this number wait to be accepted.
 const MAX_CONNECTIONS: u32 = 4096;
 /// How long open connections get to finish at shutdown. A client that never completes its request must not use up the
@@ -42,15 +44,24 @@ const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(2);
 #[derive(Clone)]
 pub struct Server {
     health: Health,
-    tls: Option<TlsAcceptor>,
+    tls: watch::Sender<Option<TlsAcceptor>>,
+    pub access: watch::Sender<Arc<HttpSettings>>,
     api: Arc<OnceLock<Router>>,
     /// Cancelled when the server stops, which ends open connections and streams.
     pub closing: CancellationToken,
 }
 
 impl Server {
-    pub fn new(health: Health, tls: Option<TlsAcceptor>) -> Self {
-        Self { health, tls, api: Arc::default(), closing: CancellationToken::new() }
+    pub fn new(health: Health, settings: &HttpSettings, tls: Option<TlsAcceptor>) -> Self {
+        let (tls, access) = (watch::Sender::new(tls), watch::Sender::new(Arc::new(settings.clone())));
+        Self { health, tls, access, api: Arc::default(), closing: CancellationToken::new() }
+    }
+
+    /// Takes new tokens for the next request, and new certificates for the next connection.
+    pub fn reload(&self, settings: &HttpSettings) -> anyhow::Result<()> {
+        self.tls.send_replace(Self::tls(settings)?);
+        self.access.send_replace(Arc::new(settings.clone()));
+        Ok(())
     }
 
     /// `None` unless the settings ask for HTTPS.
@@ -100,7 +111,11 @@ impl Server {
 
     async fn handle_connection(&self, socket: TcpStream, routes: Router, peer: Peer) {
         socket.set_nodelay(true).ok();
-        let Some(tls) = &self.tls else { return self.serve(socket, routes, peer).await };
+        // The kernel closes a connection whose reader has taken nothing for this long, which frees its stream.
+        #[cfg(target_os = "linux")]
+        rustix::net::sockopt::set_tcp_user_timeout(&socket, WRITE_TIMEOUT_MILLIS).ok();
+        let tls = self.tls.borrow().clone();
+        let Some(tls) = tls else { return self.serve(socket, routes, peer).await };
         match timeout(HANDSHAKE_TIMEOUT, tls.accept(socket)).await {
             Ok(Ok(stream)) => self.serve(stream, routes, peer).await,
             Ok(Err(error)) => tracing::debug!("a TLS handshake failed: {error}"),

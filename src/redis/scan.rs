@@ -1,5 +1,7 @@
 //! Reads hashes and sorted sets of any size in steps, so that no single call blocks Redis for long.
 
+use std::collections::BTreeSet;
+
 use fred::prelude::{Key, Value};
 
 use super::client::{Priority, Redis};
@@ -47,6 +49,23 @@ impl Redis {
             visit(&pair[0].as_str().unwrap_or_default(), pair[1].as_bytes().unwrap_or_default())?;
         }
         Ok(next)
+    }
+
+    /// The names on all primaries that match a pattern and are `wanted`.
+    pub async fn key_names(&self, pattern: &str, wanted: impl Fn(&str) -> bool) -> StoreResult<BTreeSet<String>> {
+        let (mut names, count) = (BTreeSet::new(), FIELDS_PER_CALL.to_string());
+        for primary in self.primaries() {
+            let mut cursor = "0".to_owned();
+            loop {
+                let found: Vec<String>;
+                (cursor, found) = primary.bulk.query("SCAN", &[&cursor, "MATCH", pattern, "COUNT", &count]).await?;
+                names.extend(found.into_iter().filter(|name| wanted(name)));
+                if cursor == "0" {
+                    break;
+                }
+            }
+        }
+        Ok(names)
     }
 
     pub async fn scan_all(&self, hash: Key) -> StoreResult<Vec<(String, String)>> {

@@ -4,6 +4,7 @@ use anyhow::{Context, bail};
 use serde_json::{Map, Value};
 
 use super::sections::Section;
+use super::variables;
 use crate::model::Key;
 use crate::runtime::settings::syntax;
 
@@ -29,11 +30,13 @@ impl Item {
     }
 }
 
-/// Returns the items in the order in which to apply them: by section, and then by name.
-pub fn read(text: &str) -> anyhow::Result<Vec<Item>> {
-    let mut items = Vec::new();
+/// Returns the items in the order in which to apply them: by section, and then by name. Also returns the sections
+/// that the file has, even if they are empty.
+pub fn read(text: &str) -> anyhow::Result<(Vec<Item>, Vec<&'static Section>)> {
+    let (mut items, mut sections) = (Vec::new(), Vec::new());
     for (heading, tables) in syntax::table(text)? {
         let section = Section::find(&heading)?;
+        sections.push(section);
         let usage = || format!("write each of the {0} under a heading such as [{0}.my-name]", section.name);
         let toml::Value::Table(tables) = tables else { bail!(usage()) };
         for (name, body) in tables {
@@ -52,12 +55,15 @@ pub fn read(text: &str) -> anyhow::Result<Vec<Item>> {
     if let Some([twice, _]) = items.windows(2).find(|pair| pair[0].path() == pair[1].path()) {
         bail!("{} is given twice", twice.label());
     }
-    Ok(items)
+    sections.sort_by_key(|section| section.order());
+    sections.dedup_by_key(|section| section.name);
+    Ok((items, sections))
 }
 
 /// Converts TOML to JSON. Dates and times become text, which is how the API takes them.
 fn json(value: toml::Value) -> anyhow::Result<Value> {
     Ok(match value {
+        toml::Value::String(text) => variables::expand(&text, |name| std::env::var(name).ok())?.into(),
         toml::Value::Datetime(time) => time.to_string().into(),
         toml::Value::Float(number) if !number.is_finite() => bail!("{number} is not a number that JSON has"),
         toml::Value::Array(items) => items.into_iter().map(json).collect::<anyhow::Result<Vec<_>>>()?.into(),

@@ -6,6 +6,8 @@
 
 mod manifest;
 mod sections;
+mod stored;
+mod variables;
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -16,11 +18,13 @@ use reqwest::StatusCode;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+pub use stored::Export;
+
 use crate::features::alarms::{BackfillView, request_backfill};
 use crate::http::{Client, ClientError};
 use crate::model::{Key, Selector};
 use crate::terminal::selector::Matches;
-use crate::terminal::{ClientContext, input, output};
+use crate::terminal::{ClientContext, EXIT_CHECK_FAILED, input, output};
 use manifest::Item;
 use sections::Validation;
 
@@ -28,7 +32,8 @@ const LIMIT_MIB: u64 = 16;
 
 /// Create or update schedules, products, contacts, silences, alarm rules, scenes and OTA campaigns from a TOML file
 ///
-/// What the file does not name stays as it is. If anything in it is invalid, nothing changes.
+/// What the file does not name stays as it is. If anything in it is invalid, nothing changes. In text values,
+/// ${NAME} stands for an environment variable.
 #[derive(clap::Args)]
 pub struct Apply {
     /// The file, or - for standard input
@@ -36,6 +41,12 @@ pub struct Apply {
     /// Check the file and show what would change
     #[arg(long)]
     dry_run: bool,
+    /// Like --dry-run, and exit with 3 if anything would change
+    #[arg(long)]
+    check: bool,
+    /// In each section that the file has, delete what it does not name
+    #[arg(long)]
+    prune: bool,
     /// Have the file's offline rules raise alarms for the devices that are offline already, too
     #[arg(long)]
     backfill: bool,
@@ -46,6 +57,7 @@ pub struct Apply {
 enum Action {
     Create,
     Update,
+    Delete,
     Unchanged,
 }
 
@@ -71,14 +83,20 @@ struct Change {
 }
 
 impl Apply {
-    pub async fn run(self, ClientContext { client, json }: ClientContext) -> anyhow::Result<ExitCode> {
+    pub async fn run(mut self, ClientContext { client, json }: ClientContext) -> anyhow::Result<ExitCode> {
+        self.dry_run |= self.check;
         let steps = self.plan(&client).await;
         let steps = steps.with_context(|| format!("nothing was applied from {}", self.file.display()))?;
         let writes: Vec<_> = steps.iter().filter(|step| !self.dry_run && step.action != Action::Unchanged).collect();
         for (done, Step { item, action, etag, .. }) in
             output::progress("written", Some(writes.len() as u64)).wrap_iter(writes.iter()).enumerate()
         {
-            let call = client.put(&item.path(), &item.body).header("if-match", etag.as_deref());
+            let call = if *action == Action::Delete {
+                client.delete(&item.path())
+            } else {
+                client.put(&item.path(), &item.body)
+            };
+            let call = call.header("if-match", etag.as_deref());
             call.header("if-none-match", (*action == Action::Create).then_some("*")).send().await.with_context(
                 || {
                     format!(
@@ -105,13 +123,19 @@ impl Apply {
                 output::line(view.describe(false))?;
             }
         }
-        Ok(ExitCode::SUCCESS)
+        let has_drifted = self.check && steps.iter().any(|step| step.action != Action::Unchanged);
+        Ok(if has_drifted { EXIT_CHECK_FAILED.into() } else { ExitCode::SUCCESS })
     }
 
     async fn plan(&self, client: &Client) -> anyhow::Result<Vec<Step>> {
         let text = input::text(&self.file, encoding_rs::UTF_8, LIMIT_MIB)?.context("save the file as UTF-8")?;
-        let items = manifest::read(&text)?;
-        let (mut steps, mut errors) = (Vec::new(), unknown_references(client, &items).await?);
+        let ((items, sections), mut unwanted) = (manifest::read(&text)?, Vec::new());
+        // An item is deleted after those that may name it.
+        for section in sections.into_iter().rev().filter(|_| self.prune) {
+            let stored = stored::items(client, section).await?.into_iter();
+            unwanted.extend(stored.filter(|stored| items.iter().all(|item| item.path() != stored.path())));
+        }
+        let (mut steps, mut errors) = (Vec::new(), unknown_references(client, &items, &unwanted).await?);
         for item in output::progress("checked", Some(items.len() as u64)).wrap_iter(items.into_iter()) {
             match as_stored(client, &item).await? {
                 Err(cause) => errors.push(format!("{}: {cause}", item.label())),
@@ -121,6 +145,15 @@ impl Apply {
         if !errors.is_empty() {
             bail!(errors.join("\n  "));
         }
+        let delete = |item| Step {
+            item,
+            action: Action::Delete,
+            changes: Vec::new(),
+            etag: None,
+            matches: None,
+            warnings: Vec::new(),
+        };
+        steps.extend(unwanted.into_iter().map(delete));
         Ok(steps)
     }
 
@@ -128,7 +161,9 @@ impl Apply {
     /// that the changed ones have missed.
     async fn backfill(&self, client: &Client, steps: &[Step]) -> anyhow::Result<Vec<BackfillView>> {
         let mut started = Vec::new();
-        for Step { item, action, .. } in steps.iter().filter(|step| !self.dry_run && step.item.is_offline_rule()) {
+        for Step { item, action, .. } in
+            steps.iter().filter(|step| !self.dry_run && step.action != Action::Delete && step.item.is_offline_rule())
+        {
             if self.backfill {
                 started.push(request_backfill(client, &item.name, false).await?);
             } else if *action != Action::Unchanged
@@ -145,7 +180,12 @@ impl Apply {
         for Step { item, action, changes, matches, warnings, .. } in
             steps.iter().filter(|step| step.action != Action::Unchanged)
         {
-            output::line(format!("{} {}", if *action == Action::Create { '+' } else { '~' }, item.label()))?;
+            let mark = match action {
+                Action::Create => '+',
+                Action::Delete => '-',
+                _ => '~',
+            };
+            output::line(format!("{mark} {}", item.label()))?;
             for Change { field, from, to } in changes {
                 match action {
                     Action::Create => output::line(format!("    {field} = {to}"))?,
@@ -161,15 +201,19 @@ impl Apply {
         }
         let count = |action| steps.iter().filter(|step| step.action == action).count();
         let [created, updated, unchanged] = [Action::Create, Action::Update, Action::Unchanged].map(count);
+        let deleted = |words| if self.prune { format!(" {} {words},", count(Action::Delete)) } else { String::new() };
         output::line(match self.dry_run {
-            true => format!("Dry run: {created} to create, {updated} to update, {unchanged} unchanged."),
-            false => format!("{created} created, {updated} updated, {unchanged} unchanged."),
+            true => format!(
+                "Dry run: {created} to create, {updated} to update,{} {unchanged} unchanged.",
+                deleted("to delete")
+            ),
+            false => format!("{created} created, {updated} updated,{} {unchanged} unchanged.", deleted("deleted")),
         })
     }
 }
 
-/// An error for each schedule or contact that an item names, and that is neither stored nor in the file.
-async fn unknown_references(client: &Client, items: &[Item]) -> anyhow::Result<Vec<String>> {
+/// An error for each schedule or contact that an item names, and that is neither in the file nor will stay stored.
+async fn unknown_references(client: &Client, items: &[Item], pruned: &[Item]) -> anyhow::Result<Vec<String>> {
     let mut errors = Vec::new();
     for item in items {
         let list = |value: &'_ Value, field| value[field].as_array().cloned().unwrap_or_default();
@@ -180,7 +224,10 @@ async fn unknown_references(client: &Client, items: &[Item]) -> anyhow::Result<V
         for (noun, name) in Vec::from_iter(schedules.chain(contacts)) {
             let (Ok(name), section) = (Key::deserialize(&name), format!("{noun}s")) else { continue };
             let path = [&section, name.as_str()];
-            if items.iter().all(|item| item.path() != path) && client.get(&path).tagged::<Value>().await?.is_none() {
+            if items.iter().all(|item| item.path() != path)
+                && (pruned.iter().any(|item| item.path() == path)
+                    || client.get(&path).tagged::<Value>().await?.is_none())
+            {
                 errors.push(format!(
                     "{}: {noun}: there is no {noun} {:?}; create it first",
                     item.label(),

@@ -9,7 +9,7 @@ use crate::model::Product;
 ///
 /// A section's name is also its route: the table `[scenes.my-name]` is read with `GET` and written with `PUT` at
 /// `/api/v1/scenes/my-name`.
-const SECTIONS: &[Section] = &[
+pub const SECTIONS: &[Section] = &[
     Section { name: "schedules", validation: Validation::DryRun, selects_devices: false },
     Section { name: "products", validation: Validation::Local(normalize_product), selects_devices: false },
     Section { name: "contacts", validation: Validation::DryRun, selects_devices: false },

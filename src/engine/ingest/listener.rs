@@ -21,6 +21,8 @@ use crate::runtime::{Retry, Task};
 const READ_PAUSE: Duration = Duration::from_millis(4);
 /// A read with this many messages indicates a backlog, so the next read follows without a pause.
 const LARGE_READ: usize = 1000;
+/// So does one with this many bytes of payloads, however few messages they are.
+const LARGE_READ_BYTES: usize = 48 << 10;
 /// At shutdown, how long to go on reading what the broker has already sent.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(3);
 
@@ -117,11 +119,14 @@ impl Listener {
                 self.sessions.check_ping_fallback(&state.session)?;
             }
         }
-        let messages = self.handle_incoming(state)?;
+        let (messages, bytes) = self.handle_incoming(state)?;
         if paused {
             self.monitor.packet_arrived();
         }
-        if !state.acknowledge()? && (1..LARGE_READ).contains(&messages) && !state.acks.was_full_recently(Instant::now())
+        if !state.acknowledge()?
+            && (1..LARGE_READ).contains(&messages)
+            && bytes < LARGE_READ_BYTES
+            && !state.acks.was_full_recently(Instant::now())
         {
             state.session.connection.pause_reading(READ_PAUSE).await;
         }
@@ -129,8 +134,9 @@ impl Listener {
     }
 
     /// Handles every packet that has arrived, and queues the resulting signals. Returns the number of device
-    /// messages.
-    fn handle_incoming(&mut self, state: &mut ConnectionState) -> anyhow::Result<usize> {
+    /// messages, and the bytes of their payloads.
+    fn handle_incoming(&mut self, state: &mut ConnectionState) -> anyhow::Result<(usize, usize)> {
+        let mut bytes = 0;
         let (mut packets, mut messages, mut checkpoint, mut acks) = (0, 0, None, Vec::new());
         self.reader.set_sharing(state.session.plan.shares(), self.monitor.a_peer_shares());
         while let Some(incoming) = state.session.connection.next()? {
@@ -146,7 +152,7 @@ impl Listener {
                             probes.note_queued_message();
                         }
                         self.reader.read(&message);
-                        messages += 1;
+                        (messages, bytes) = (messages + 1, bytes + message.payload.len());
                     }
                 }
                 Incoming::Published { refusal, .. } => probes.acknowledged(refusal.is_some()),
@@ -170,7 +176,7 @@ impl Listener {
         if let Some(checkpoint) = checkpoint.filter(|_| !state.closing) {
             self.advance_replay(state, checkpoint)?;
         }
-        Ok(messages)
+        Ok((messages, bytes))
     }
 
     fn note_subscribed(&self, state: &mut ConnectionState) {

@@ -19,6 +19,7 @@
 mod committer;
 mod dialects;
 mod listener;
+mod note_limit;
 mod queue;
 mod reader;
 mod session;

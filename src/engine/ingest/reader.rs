@@ -6,6 +6,7 @@
 use std::sync::Arc;
 
 use super::dialects::{Decoded, TopicRouter};
+use super::note_limit::NoteLimit;
 use super::queue::{Arrivals, Queue};
 use super::side_paths::payloads::PayloadConsumers;
 use super::side_paths::rebirths::Rebirths;
@@ -33,6 +34,7 @@ pub struct Reader {
     decoded: Vec<Decoded>,
     arrivals: Arrivals,
     rebirths: Rebirths,
+    note_limit: NoteLimit,
     /// When the current read arrived. The clock is read once for all of its messages.
     arrival: Option<Millis>,
     messages: Counter,
@@ -62,6 +64,7 @@ impl Reader {
             decoded: Vec::new(),
             arrivals: Arrivals::default(),
             rebirths: Rebirths::default(),
+            note_limit: NoteLimit::new(metrics),
             arrival: None,
             messages: metrics.counter("ingest_messages", "Messages read from the broker"),
             invalid_keys: metrics
@@ -83,6 +86,10 @@ impl Reader {
             match item {
                 Decoded::Signal { mut signal, payload } => {
                     self.fleet.resolve(&mut signal.device);
+                    if matches!(&signal.evidence, Evidence::Note(note) if !self.note_limit.admits(&signal.device, note))
+                    {
+                        continue;
+                    }
                     signal.via.iter_mut().for_each(|gateway| self.fleet.resolve(gateway));
                     self.arrivals.signals.extend(gateway_report(&signal).filter(|_| index == 0));
                     // Exactly one daemon must store the payload and reply. A shared subscription delivers a report

@@ -168,14 +168,20 @@ impl Store {
             .await?;
         let (from, follows) = (from.parse()?, follows.parse()?);
         let mut read = LogRead { partition, events: Vec::new(), from, follows, to: follows, more: false, read_at };
+        let mut count = 0;
         for (position, lines) in entries {
             read.to = position.parse()?;
             for (line, index) in lines.split('\n').zip(0..) {
                 let id = EventId { micros: read.to.micros, partition: partition.0, index, check: 0 };
-                read.events.push(codec::event(line, id)?);
+                count += 1;
+                match codec::event(line, id) {
+                    Ok(event) => read.events.push(event),
+                    // A newer release has written it. Stopping here would hold up every later event.
+                    Err(_) => tracing::debug!(%id, "skipping an event that this release cannot read"),
+                }
             }
         }
-        read.more = read.events.len() as i64 >= EVENTS_PER_READ;
+        read.more = count >= EVENTS_PER_READ;
         Ok(read)
     }
 
@@ -235,7 +241,13 @@ impl Store {
     ) -> StoreResult<Vec<(&'static str, i64)>> {
         let share = limit.div_ceil(self.partitions().len() as u64).min(1 << 52) as i64;
         let backlogs: Vec<(String, i64)> = self
-            .eval_on_partition(Priority::High, &TRIM, partition, &[], vec![retention.millis().into(), share.into()])
+            .eval_on_partition(
+                Priority::High,
+                &TRIM,
+                partition,
+                &[],
+                vec![retention.millis().into(), share.into(), format!(" {} ", self.0.hooks.join(" ")).into()],
+            )
             .await?;
         let ours = |(name, backlog): (String, i64)| Some((*self.0.hooks.iter().find(|&&hook| hook == name)?, backlog));
         Ok(backlogs.into_iter().filter_map(ours).collect())

@@ -23,6 +23,7 @@ mod report_tap;
 mod reports;
 mod rhythms;
 mod signals;
+mod transfer;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
@@ -35,6 +36,7 @@ pub use log::{LogCursor, LogRead, LogVersion, Position};
 pub use members::{Absence, HeartbeatReply, Identity, MemberStatus, MembershipLease, WatermarkState};
 pub use registry::{Registered, StoredDevice, values};
 pub use report_tap::{ReportTap, TappedReports};
+pub use transfer::FleetStamp;
 
 use crate::model::{Key, Millis};
 use crate::redis::{FromValue, Priority, Redis, RedisKey, Script, StoreError, StoreResult, Value};

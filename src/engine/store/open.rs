@@ -20,6 +20,11 @@ const FORMAT_VERSION: u32 = 2;
 /// possible.
 const BASE_FORMAT: u32 = 1;
 const LEARNING_FORMAT: u32 = 2;
+/// Stands for the format while a restore is under way. No release starts on it.
+pub(super) const UNFINISHED_RESTORE: u32 = 9999;
+
+/// The hooks that a setting of this release turns off. Any other that we do not run is a newer release's.
+const OPTIONAL_HOOKS: &str = "history availability";
 
 static FORMAT: Script = script!([], "lua/format.lua");
 static PREPARE: Script = script!([CLOCK, RULES], "lua/prepare.lua");
@@ -43,8 +48,12 @@ impl Redis {
     }
 }
 
-fn check_version(version: u32) -> StoreResult<()> {
-    if version > FORMAT_VERSION {
+pub(super) fn check_version(version: u32) -> StoreResult<()> {
+    if version == UNFINISHED_RESTORE {
+        return Err(StoreError::Incompatible(
+            "a restore into this Redis has not finished; wait for it, or run it again".into(),
+        ));
+    } else if version > FORMAT_VERSION {
         return Err(StoreError::Incompatible(format!(
             "Redis holds data in format {version}, and this release reads up to format {FORMAT_VERSION}; run a newer presenced"
         )));
@@ -109,7 +118,7 @@ impl Store {
         let (timeout, lease) = (presence.default_timeout.to_stored(), presence.connection_lease.0.millis());
         let defaults = format!("{timeout} {lease} {} {}", presence.flap_count, presence.flap_window.millis());
         let keys = self.0.keys.of(partition);
-        let arguments: Vec<Value> = vec![defaults.into(), self.0.hooks.join(" ").into()];
+        let arguments: Vec<Value> = vec![defaults.into(), self.0.hooks.join(" ").into(), OPTIONAL_HOOKS.into()];
         let size = self.0.redis.eval(Priority::High, &PREPARE, vec![keys.state(), keys.records()], arguments).await?;
         self.0.sizes[partition.index()].store(size, Ordering::Relaxed);
         Ok(())

@@ -4,6 +4,7 @@ mod client;
 mod command;
 mod feed;
 mod merge;
+mod pages;
 mod routes;
 mod wire;
 

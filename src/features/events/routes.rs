@@ -3,8 +3,8 @@
 use axum::Json;
 use axum::extract::State;
 use axum::http::HeaderMap;
-use axum::response::IntoResponse;
 use axum::response::sse::Event as Frame;
+use axum::response::{IntoResponse, Response};
 use futures::{StreamExt, stream};
 use serde::Deserialize;
 use utoipa::IntoParams;
@@ -12,6 +12,7 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::feed::{Feed, FeedItem};
+use super::pages::{self, EventPage};
 use super::wire::EventView;
 use crate::engine::fleet::Fleet;
 use crate::http::{Api, ApiResult, Params, Problem, Scope, SelectorQuery};
@@ -20,6 +21,8 @@ use crate::redis::StoreResult;
 
 const DEFAULT_LATEST: usize = 30;
 const MAX_LATEST: usize = 500;
+const DEFAULT_PAGE: usize = 1000;
+const MAX_PAGE: usize = 10_000;
 
 #[derive(Clone)]
 pub struct EventsState {
@@ -31,18 +34,39 @@ pub fn routes() -> OpenApiRouter<EventsState> {
     OpenApiRouter::new().routes(routes!(stream_events)).routes(routes!(list_latest))
 }
 
-/// Follow events as they happen
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct PageQuery {
+    /// Answer with a page of JSON, of the events after this id. `0` starts at the oldest that is kept.
+    after: Option<String>,
+    /// The most events on that page.
+    #[param(default = 1000, minimum = 1, maximum = 10000)]
+    limit: Option<usize>,
+}
+
+/// Follow events as they happen, or read them in pages
 ///
 /// Server-sent events. With `Last-Event-ID` the stream resumes after that event. A named event `gap` says that
 /// some events are no longer kept; `overflow` says that the reader was too slow and must reconnect. A selector
 /// is tested against each device as its event left it.
-#[utoipa::path(get, path = "/events", tag = "events", params(("Last-Event-ID" = Option<String>, Header), SelectorQuery),
-    responses((status = OK, body = EventView, content_type = "text/event-stream")))]
+#[utoipa::path(get, path = "/events", tag = "events", params(("Last-Event-ID" = Option<String>, Header), SelectorQuery, PageQuery),
+    responses((status = OK, content((EventView = "text/event-stream"), (EventPage = "application/json")))))]
 async fn stream_events(
     State(state): State<EventsState>,
     SelectorQuery(selector): SelectorQuery,
     headers: HeaderMap,
-) -> Result<impl IntoResponse, Problem> {
+    Params(PageQuery { after, limit }): Params<PageQuery>,
+) -> Result<Response, Problem> {
+    let Some(after) = after else { return Ok(follow(state, selector, headers).await?.into_response()) };
+    let after = Some(after).filter(|id| id != "0").map(|id| id.parse()).transpose();
+    let after = after.map_err(|cause| Problem::invalid(format!("after: {cause}; 0 starts at the oldest")))?;
+    let limit @ 1..=MAX_PAGE = limit.unwrap_or(DEFAULT_PAGE) else {
+        return Err(Problem::invalid(format!("limit: use 1 to {MAX_PAGE}")));
+    };
+    Ok(Json(pages::read(&state.api, after, &selector, limit).await?).into_response())
+}
+
+async fn follow(state: EventsState, selector: Selector, headers: HeaderMap) -> Result<impl IntoResponse, Problem> {
     let last =
         headers.get("last-event-id").filter(|id| !id.is_empty()).map(|id| id.to_str().unwrap_or_default().parse());
     let last = last.transpose().map_err(|cause| Problem::invalid(format!("Last-Event-ID: {cause}")))?;
@@ -69,7 +93,7 @@ async fn stream_events(
     }))
 }
 
-async fn select(mut items: Vec<FeedItem>, selector: &Selector, fleet: &Fleet) -> StoreResult<Vec<FeedItem>> {
+pub(super) async fn select(mut items: Vec<FeedItem>, selector: &Selector, fleet: &Fleet) -> StoreResult<Vec<FeedItem>> {
     fleet.caught_up().await?;
     let matches =
         |event: &&Event| selector.matches(Candidate::new(&event.device, &event.record, &fleet.labels_at(event)));

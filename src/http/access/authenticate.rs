@@ -33,7 +33,8 @@ pub trait Directory: Send + Sync {
 }
 
 pub(super) async fn caller(api: &Api, headers: &HeaderMap, extensions: &Extensions) -> Result<Caller, Problem> {
-    let (settings, authorization) = (&api.settings.http, text(headers, header::AUTHORIZATION).unwrap_or_default());
+    let (settings, authorization) =
+        (api.access.borrow().clone(), text(headers, header::AUTHORIZATION).unwrap_or_default());
     let bearer = authorization.split_once(' ').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
     let bearer = bearer.map(|(_, token)| token.trim()).unwrap_or_default();
     let is = |token: &Option<Secret>| {

@@ -29,8 +29,9 @@ pub fn load(file: Option<&Path>) -> anyhow::Result<Settings> {
 pub(super) fn parse(text: &str, variables: impl Iterator<Item = (String, String)>) -> anyhow::Result<Settings> {
     // Check the syntax first, because an error of the `config` crate would quote the line, which may hold a secret.
     syntax::table(text)?;
-    let variables: config::Map<_, _> =
-        variables.filter(|(name, _)| !CLIENT_VARIABLES.contains(&name.as_str())).collect();
+    let variables: config::Map<_, _> = variables
+        .filter(|(name, value)| !CLIENT_VARIABLES.contains(&name.as_str()) && !is_service_link(name, value))
+        .collect();
     let environment =
         Environment::with_prefix("PRESENCED").prefix_separator("_").separator("__").source(Some(variables.clone()));
     let merged = Config::builder().add_source(File::from_str(text, FileFormat::Toml)).add_source(environment);
@@ -57,6 +58,18 @@ pub(super) fn parse(text: &str, variables: impl Iterator<Item = (String, String)
     settings.smtp.resolve()?;
     settings.heartbeat.resolve()?;
     Ok(settings)
+}
+
+/// Whether it is one of the variables with which Kubernetes describes a Service whose name starts with `presenced`.
+fn is_service_link(name: &str, value: &str) -> bool {
+    let is_of_protocol = |protocol: &&str| {
+        (name.ends_with("_PORT") && value.starts_with(&format!("{}://", protocol.to_lowercase())))
+            || name.split_once("_PORT_").is_some_and(|(_, rest)| rest.split('_').nth(1) == Some(protocol))
+    };
+    !name.contains("__")
+        && (name.ends_with("_SERVICE_HOST")
+            || name.contains("_SERVICE_PORT")
+            || ["TCP", "UDP", "SCTP"].iter().any(is_of_protocol))
 }
 
 fn cause(error: ConfigError) -> String {
@@ -87,6 +100,10 @@ mod tests {
             ("HISTORY__REPORTS", "false"),
             ("HTTP__TOKEN", "007"),
             ("INSTANCE", "a"),
+            ("SERVICE_HOST", "10.0.0.7"),
+            ("REDIS_SERVICE_PORT_TLS", "6380"),
+            ("PORT", "tcp://10.0.0.7:8470"),
+            ("PORT_8470_TCP_ADDR", "10.0.0.7"),
             ("URL", "http://127.0.0.1:1"),
         ];
         let settings = read(file, &variables).unwrap();
@@ -102,6 +119,7 @@ mod tests {
     fn an_error_names_the_setting_and_the_fix() {
         for (name, value, setting, fix) in [
             ("PRESENCE__DEFAULT_TIMEOT", "2s", "presence.default_timeot", "`default_timeout`"),
+            ("PORT", "8470", "port", "set by PRESENCED_PORT"),
             ("COLOUR", "red", "colour", "set by PRESENCED_COLOUR"),
             ("PRESENCE__DEFAULT_TIMEOUT", "0", "presence.default_timeout", "1s to 400d"),
             ("PRESENCE__UNKNOWN_DEVICES", "drop", "presence.unknown_devices", "`ignore`"),

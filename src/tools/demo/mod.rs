@@ -68,7 +68,7 @@ pub async fn run(ports: &Ports, http_port: Option<u16>, stop: impl Future<Output
             () = stop => {}
         }
     };
-    servers.supervise_during(daemon::run(settings, simulation_or_stop)).await?;
+    servers.supervise_during(daemon::run(settings, None, simulation_or_stop)).await?;
     outcome.try_recv().unwrap_or(Ok(()))
 }
 

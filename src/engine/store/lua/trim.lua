@@ -2,8 +2,11 @@
 -- the oldest of any beyond the limit.
 --
 -- KEYS    the partition
--- ARGV    how long handled events are kept in ms, the most events kept
+-- ARGV    how long handled events are kept in ms, the most events kept, our hooks with spaces around them
 -- Result  {hook, its unhandled events, ...}
+
+-- A hook that only a newer release has may never run again, so it holds the log back for an hour at most.
+local WAIT_FOR_NEWER_RELEASE = 3600 * 1000000
 
 local retention, limit = tonumber(ARGV[1]), tonumber(ARGV[2])
 local _, written = split_position(head)
@@ -12,7 +15,8 @@ local keep_from, backlogs = micros - retention * 1000, {}
 for hook in string.gmatch(redis.call('HGET', STATE, 'hooks'), '%S+') do
   local time, handled = split_position(redis.call('HGET', STATE, 'position:' .. hook) or head)
   if handled < written then
-    keep_from = math.min(keep_from, time + 1)
+    local is_ours = string.find(ARGV[3], ' ' .. hook .. ' ', 1, true)
+    keep_from = math.min(keep_from, math.max(time + 1, is_ours and 0 or micros - WAIT_FOR_NEWER_RELEASE))
   end
   backlogs[#backlogs + 1] = hook
   backlogs[#backlogs + 1] = written - handled

@@ -7,7 +7,7 @@ use rumqttc::mqttbytes::QoS;
 use serde_json::{Value, json};
 
 use crate::Servers;
-use crate::load::{Tap, Wire, key, packets};
+use crate::load::{Tap, Wire, five_attributes, key, packets, register};
 use crate::measure::{PATIENCE, cpu_with_ended_threads, median_time, megabytes, quantile, row, seconds, wait};
 use crate::rig::{Answer, Daemon};
 
@@ -86,16 +86,7 @@ impl Fleet {
         let daemon = servers.daemon().start();
         let rule = json!({"trigger": "offline", "productKey": "meter", "level": "critical", "groupBy": group_by});
         daemon.put("/alarm-rules/down", rule);
-        let device = |number: usize| {
-            let [site, customer, carrier, model, firmware] =
-                [2503, 40, 3, 19, 11].map(|values| (number % values).to_string());
-            let attributes =
-                json!({"site": site, "customer": customer, "carrier": carrier, "model": model, "firmware": firmware});
-            json!({"deviceKey": key(number), "productKey": "meter", "attributes": attributes})
-        };
-        for first in (0..devices).step_by(10_000) {
-            daemon.post("/devices", (first..devices.min(first + 10_000)).map(device).collect());
-        }
+        register(&daemon, devices, five_attributes);
         let (tap, wire) = (Tap::new(&servers.broker.port), Wire::publisher(&servers.broker.port));
         tap.bring_online(&wire, round, devices);
         Self { daemon, tap, wire, servers }

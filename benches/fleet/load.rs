@@ -10,13 +10,27 @@ use std::time::{Duration, Instant};
 use bytes::BytesMut;
 use rumqttc::mqttbytes::QoS;
 use rumqttc::mqttbytes::v4::{Connect, Packet, Publish, Subscribe};
+use serde_json::{Value, json};
 
 use crate::measure::wait;
-use crate::rig::{Port, REPORT, report_topic};
+use crate::rig::{Daemon, Port, REPORT, report_topic};
 
 /// As long as an IMEI with a suffix.
 pub fn key(number: usize) -> String {
     format!("{}-1", 869_300_050_000_000 + number * 7)
+}
+
+/// Registers devices of the product `meter` through the API.
+pub fn register(daemon: &Daemon, devices: usize, attributes: impl Fn(usize) -> Value) {
+    let device = |number| json!({"deviceKey": key(number), "productKey": "meter", "attributes": attributes(number)});
+    for first in (0..devices).step_by(10_000) {
+        daemon.post("/devices", (first..devices.min(first + 10_000)).map(device).collect());
+    }
+}
+
+pub fn five_attributes(number: usize) -> Value {
+    let [site, customer, carrier, model, firmware] = [2503, 40, 3, 19, 11].map(|values| (number % values).to_string());
+    json!({"site": site, "customer": customer, "carrier": carrier, "model": model, "firmware": firmware})
 }
 
 /// One report from each device, ready to send. Those of one product are all of one length.

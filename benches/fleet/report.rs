@@ -1,10 +1,9 @@
 //! The time and the memory of availability reports for a large fleet with a past.
 
 use rumqttc::mqttbytes::QoS;
-use serde_json::json;
 
 use crate::Servers;
-use crate::load::{Tap, Wire, key, packets};
+use crate::load::{Tap, Wire, five_attributes, packets, register};
 use crate::measure::{megabytes, quantile, row, seconds};
 
 const DAY: u64 = 86_400_000;
@@ -17,16 +16,7 @@ type Profile<'a> = (i64, &'a str, Option<&'a str>, Option<&'a str>, &'a str, Vec
 pub fn run(devices: usize) {
     let servers = Servers::start();
     let daemon = servers.daemon().start();
-    let device = |number: usize| {
-        let [site, customer, carrier, model, firmware] =
-            [2503, 40, 3, 19, 11].map(|values| (number % values).to_string());
-        let attributes =
-            json!({"site": site, "customer": customer, "carrier": carrier, "model": model, "firmware": firmware});
-        json!({"deviceKey": key(number), "productKey": "meter", "attributes": attributes})
-    };
-    for first in (0..devices).step_by(10_000) {
-        daemon.post("/devices", (first..devices.min(first + 10_000)).map(device).collect());
-    }
+    register(&daemon, devices, five_attributes);
     let round = packets("meter", 0..devices, QoS::AtMostOnce);
     Tap::new(&servers.broker.port).bring_online(&Wire::publisher(&servers.broker.port), &round, devices);
     daemon.get("/availability");

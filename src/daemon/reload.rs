@@ -50,49 +50,19 @@ impl Reloader {
 
 /// Each part of the settings that a reload leaves alone, as text to compare. Passwords do not show in it.
 fn fixed_parts(settings: &Settings) -> [(&'static str, String); 18] {
-    // Every field is named, so that a new section does not compile until it is listed.
-    let Settings {
-        instance,
-        stop_timeout,
-        redis,
-        mqtt,
-        http,
-        presence,
-        ingest,
-        expiry,
-        events,
-        history,
-        availability,
-        audit,
-        mirror,
-        alarms,
-        delivery,
-        smtp,
-        heartbeat,
-        log,
-    } = settings;
-    let (public_url, log_format) = (HttpSettings::console_url(http), log.format);
-    macro_rules! named {
-        ($($part:ident),*) => { [$((stringify!($part), format!("{:?}", $part))),*] };
+    // The pattern names every field, so a new section does not compile until it is listed.
+    macro_rules! with_whole_parts {
+        ($($part:ident),*) => {{
+            let Settings { $($part,)* http, log } = settings;
+            [
+                $((stringify!($part), format!("{:?}", $part)),)*
+                ("public_url", format!("{:?}", HttpSettings::console_url(http))),
+                ("log_format", format!("{:?}", log.format)),
+            ]
+        }};
     }
-    named!(
-        instance,
-        stop_timeout,
-        redis,
-        mqtt,
-        public_url,
-        presence,
-        ingest,
-        expiry,
-        events,
-        history,
-        availability,
-        audit,
-        mirror,
-        alarms,
-        delivery,
-        smtp,
-        heartbeat,
-        log_format
-    )
+    with_whole_parts! {
+        instance, stop_timeout, redis, mqtt, presence, ingest, expiry, events, history, availability, audit, mirror,
+        alarms, delivery, smtp, heartbeat
+    }
 }

@@ -15,7 +15,9 @@ read_globals = {
   'conclude', 'transition', 'schedule', 'drop_link', 'go_offline', 'push', 'commit', 'DETAILS', 'SETTLING',
   'encode', 'number_or_blank', 'call_with', 'entry_version', 'describe', 'defaults',
   'setting_of', 'encode_setting', 'rules_of', 'auto_rule_of', 'note_report', 'watched_since', 'RHYTHM_SIZE',
-  'has_rhythm', 'pack_rhythm', 'unpack_rhythm', 'status_key', 'DEADLINES', 'LAPSED',
+  'has_rhythm', 'pack_rhythm', 'unpack_rhythm', 'status_key', 'DEADLINES', 'LAPSED', 'names_in_keys', 'open',
+  'records', 'deadlines', 'flips_after', 'setting_in_force', 'bring_online_directly', 'time_out_directly', 'byte',
+  'GONE', 'decode', 'is_plain', 'are_all_keys_gone', 'outlook',
   -- model/learner.lua
   'SHORTEST_GAP', 'SENSITIVITIES', 'new_rhythm', 'learn', 'learned_timeout', 'summarize',
   -- features/batches/lua/lib
@@ -29,14 +31,16 @@ files['src/engine/store/lua/lib/rhythm.lua'] = { ignore = { '211/LEARNING', '211
 files['src/engine/store/lua/lib/timeouts.lua'] = {
   ignore = { '211/timeout_of', '211/note_report', '211/watched_since', '311/flap_.*' },
 }
+files['src/engine/store/lua/lib/shortcuts.lua'] = { globals = { 'events', 'stopped' }, ignore = { '211/.*_directly' } }
+files['src/engine/store/lua/inspect.lua'] = { globals = { 'RECORDS', 'DETAILS', 'DEADLINES' } }
 files['src/model/learner.lua'] = { ignore = { '211/SHORTEST_GAP', '211/new_rhythm', '211/learn.*', '211/summarize' } }
 files['src/engine/store/lua/remove.lua'] = { globals = { 'devices' } }
 files['src/redis/lua/unit_of_work.lua'] = { ignore = { '211/perform_steps' } }
 
 -- These are older than the check. Remove a script from here when you rewrite it.
 local unchecked = {
-  ['src/engine/store/lua'] = 'activity adopt advance beat claim due evict format inspect join latest lease leave ' ..
-    'offline prepare read refresh settle stale trim',
+  ['src/engine/store/lua'] = 'activity adopt advance beat claim evict format join latest lease leave ' ..
+    'prepare read refresh settle stale trim',
   ['src/engine/store/lua/lib'] = 'changes members outlook partition record rules timing',
   ['src/features/alarms/lua'] = 'due forget group open',
   ['src/features/availability/lua'] = 'sample',

@@ -52,6 +52,7 @@ interface Stats extends Counts {
   watermark: number;
   recoveredAt: number;
   instances: string[];
+  noisy: { deviceKey: string; messagesPerSecond: number; bytesPerSecond: number; at: number }[];
 }
 
 type Point = Counts & { at: number; lowestOnline: number };

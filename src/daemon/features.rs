@@ -1,9 +1,10 @@
 //! Registers the features. This is the only file of the daemon that names them.
 
+use crate::engine::ingest::TopicRouter;
 use crate::features::context::FeatureContext;
 use crate::features::{
-    accounts, activity, alarms, audit, availability, batches, deliveries, devices, events, heartbeat, history,
-    incidents, mirror, northbound, ota, report_attributes, scenes, schedules, timeouts,
+    accounts, activity, alarms, audit, availability, batches, deliveries, devices, events, group_metrics, heartbeat,
+    history, incidents, mirror, northbound, ota, report_attributes, scenes, schedules, status_topics, timeouts,
 };
 use crate::runtime::settings::Settings;
 
@@ -13,7 +14,13 @@ pub fn hooks(settings: &Settings) -> Vec<&'static str> {
     let mut hooks = vec![northbound::HOOK, alarms::HOOK, scenes::HOOK, ota::HOOK, batches::HOOK];
     hooks.extend(history::hook(settings));
     hooks.extend(availability::hook(settings));
+    hooks.extend(status_topics::hook(settings));
     hooks
+}
+
+/// Fails if a feature's settings do not go with the topics that the daemon listens to.
+pub fn check(settings: &Settings, router: &TopicRouter) -> anyhow::Result<()> {
+    status_topics::check(settings, router)
 }
 
 /// Starts every feature.
@@ -28,6 +35,8 @@ pub fn start(context: &mut FeatureContext) {
     timeouts::start(context, schedules.clone());
     mirror::start(context);
     northbound::start(context);
+    status_topics::start(context);
+    group_metrics::start(context);
     let alarms = alarms::start(context, schedules.clone());
     availability::start(context, schedules, alarms.clone());
     incidents::start(context, alarms.clone());

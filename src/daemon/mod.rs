@@ -35,11 +35,12 @@ pub struct Components {
 
 impl Components {
     pub fn new(settings: Settings) -> anyhow::Result<Self> {
-        let metrics = Metrics::default();
+        let (metrics, router) = (Metrics::default(), TopicRouter::new(&settings.ingest, &settings.mqtt.group)?);
+        features::check(&settings, &router)?;
         Ok(Self {
             redis: Redis::new(&settings.redis, &metrics)?,
             broker: Broker::new(&settings.mqtt)?,
-            router: Arc::new(TopicRouter::new(&settings.ingest, &settings.mqtt.group)?),
+            router: Arc::new(router),
             mailer: Mailer::new(&settings)?,
             https: Server::tls(&settings.http)?,
             metrics,
@@ -51,7 +52,7 @@ impl Components {
 /// Runs until `stop` resolves or a task fails. It waits for Redis and the broker as long as it takes.
 pub async fn run(settings: Settings, reloader: Option<Reloader>, stop: impl Future<Output = ()>) -> anyhow::Result<()> {
     let components = Components::new(settings)?;
-    let Components { settings, metrics, .. } = &components;
+    let Components { settings, metrics, router, .. } = &components;
     let listener = Server::bind(&settings.http).await?;
     tracing::info!(
         version = env!("CARGO_PKG_VERSION"),
@@ -71,7 +72,7 @@ pub async fn run(settings: Settings, reloader: Option<Reloader>, stop: impl Futu
     };
     let server = Server::new(health.clone(), &settings.http, components.https.clone());
     if let Some(reloader) = reloader {
-        supervisor.spawn(ShutdownStage::Support, "reload", |task| reloader.run(server.clone(), task));
+        supervisor.spawn(ShutdownStage::Support, "reload", |task| reloader.run(server.clone(), router.clone(), task));
     }
     supervisor.spawn(ShutdownStage::Intake, "http", |task| server.clone().run(listener, task));
     supervisor.spawn(ShutdownStage::Support, "systemd", |task| systemd::report_status(health, task));

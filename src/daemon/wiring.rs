@@ -9,7 +9,7 @@ use super::{Components, features};
 use crate::engine::dispatch::{Dispatcher, Hook, Trimmer};
 use crate::engine::expiry::{GatewayHook, Subscriber, Sweep};
 use crate::engine::fleet::{Fleet, IndexUpdater};
-use crate::engine::ingest::Ingest;
+use crate::engine::ingest::{Ingest, NoisyDevices};
 use crate::engine::leases::Leases;
 use crate::engine::watermark::{self, IngestMonitor, Membership};
 use crate::features::context::FeatureContext;
@@ -44,6 +44,8 @@ pub fn start(
     let trimmer = Trimmer::new(store.clone(), leases.clone(), settings.events.clone(), metrics);
     supervisor.spawn(ShutdownStage::Intake, "trimmer", |task| trimmer.run(task));
 
+    supervisor.spawn(ShutdownStage::Support, "activity", |task| store.clone().write_activity_journal(task));
+
     let outbox = Outbox { store: store.clone(), settings: settings.delivery.clone() };
     let transport = Transport::new(settings, publisher.clone(), router.clone(), components.mailer.clone());
     let sender = Sender::new(outbox.clone(), transport.clone(), metrics);
@@ -54,6 +56,8 @@ pub fn start(
         store: store.clone(),
         fleet: fleet.clone(),
         monitor: monitor.clone(),
+        router: router.clone(),
+        noisy: NoisyDevices::new(metrics),
         streams: Streams::new(server.closing.clone(), metrics),
         access: server.access.subscribe(),
         directory: Default::default(),
@@ -83,7 +87,7 @@ pub fn start(
 
 fn start_ingest(context: &mut FeatureContext, components: &Components, membership: Membership) {
     let Components { settings, metrics, broker, router, .. } = components;
-    let FeatureContext { supervisor, store, monitor, leases, fleet, publisher, payloads, .. } = context;
+    let FeatureContext { supervisor, store, monitor, leases, fleet, publisher, payloads, api, .. } = context;
     let ingest = Ingest {
         broker: broker.clone(),
         router: router.clone(),
@@ -94,19 +98,27 @@ fn start_ingest(context: &mut FeatureContext, components: &Components, membershi
         membership: membership.clone(),
         monitor: monitor.clone(),
         payloads: payloads.clone(),
+        noisy: api.noisy.clone(),
     };
     ingest.start(settings, metrics, supervisor);
     watermark::start(membership, monitor.clone(), broker.clone(), metrics, supervisor);
 }
 
 fn start_expiry(context: &mut FeatureContext, announces_expiry: bool) {
-    let FeatureContext { settings, metrics, supervisor, store, monitor, leases, .. } = context;
+    let FeatureContext { settings, metrics, supervisor, store, fleet, monitor, leases, .. } = context;
     let origin = Instant::now();
     for partition in store.partitions() {
         let sweep = Sweep { store: store.clone(), leases: leases.clone(), monitor: monitor.clone(), partition, origin };
         supervisor.spawn(ShutdownStage::Intake, &format!("sweep {partition}"), |task| sweep.run(task));
     }
-    let subscriber = Subscriber::new(store.clone(), leases.clone(), monitor.clone(), settings.expiry.clone(), metrics);
+    let subscriber = Subscriber::new(
+        store.clone(),
+        fleet.clone(),
+        leases.clone(),
+        monitor.clone(),
+        settings.expiry.clone(),
+        metrics,
+    );
     if settings.expiry.subscribe && announces_expiry {
         supervisor.spawn(ShutdownStage::Intake, "subscriber", |task| subscriber.run(task));
     }

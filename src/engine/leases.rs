@@ -3,6 +3,8 @@
 //! Partitions are assigned round robin to the live daemons, sorted by name. The holder of a partition sweeps it and
 //! feeds its log to the hooks. The holder of the first also does the work that is done once for the whole fleet.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use futures::future::join_all;
@@ -21,8 +23,10 @@ const RENEWAL_WITH_PEERS: Duration = Duration::from_millis(200);
 /// A view of the leases that we hold. Cheap to clone.
 #[derive(Clone)]
 pub struct Leases {
+    store: Store,
     held: watch::Receiver<Vec<bool>>,
     ends: watch::Receiver<Vec<Instant>>,
+    taken: Arc<AtomicU64>,
     identity: Identity,
 }
 
@@ -31,9 +35,16 @@ impl Leases {
         let (sender, held) = watch::channel(vec![false; store.partitions().len()]);
         let gauge = metrics.gauge("partitions_held", "Partitions that this daemon holds the lease on");
         let ends = watch::Sender::new(vec![Instant::now(); store.partitions().len()]);
+        let taken = Arc::<AtomicU64>::default();
         (
-            Self { held, ends: ends.subscribe(), identity: identity.clone() },
-            LeaseKeeper { store, identity, monitor, held: sender, ends, gauge },
+            Self {
+                store: store.clone(),
+                held,
+                ends: ends.subscribe(),
+                taken: taken.clone(),
+                identity: identity.clone(),
+            },
+            LeaseKeeper { store, identity, monitor, held: sender, ends, taken, gauge },
         )
     }
 
@@ -44,6 +55,15 @@ impl Leases {
 
     pub fn holds(&self, partition: Partition) -> bool {
         self.held.borrow()[partition.index()]
+    }
+
+    pub fn holds_device(&self, device: &str) -> bool {
+        self.holds(self.store.partition_of(device))
+    }
+
+    /// Rises whenever we get a lease that another daemon may have held just before.
+    pub fn taken(&self) -> u64 {
+        self.taken.load(Ordering::SeqCst)
     }
 
     /// Resolves as soon as we hold the partition.
@@ -81,6 +101,7 @@ pub struct LeaseKeeper {
     monitor: IngestMonitor,
     held: watch::Sender<Vec<bool>>,
     ends: watch::Sender<Vec<Instant>>,
+    taken: Arc<AtomicU64>,
     gauge: Gauge,
 }
 
@@ -104,6 +125,7 @@ impl LeaseKeeper {
             self.ends.send_replace(ends.clone());
             let outcomes = self.renew(wanted).await;
             for (end, outcome) in ends.iter_mut().zip(outcomes) {
+                self.taken.fetch_add((outcome == Some(true) && *end <= Instant::now()).into(), Ordering::SeqCst);
                 *end = outcome.map_or(*end, |held| if held { asked + LEASE_DURATION } else { asked });
             }
             self.ends.send_replace(ends.clone());

@@ -41,6 +41,7 @@ pub use server::Server;
 pub use streams::Streams;
 
 use crate::engine::fleet::{Device, Fleet};
+use crate::engine::ingest::{NoisyDevices, TopicRouter};
 use crate::engine::store::Store;
 use crate::engine::watermark::IngestMonitor;
 use crate::model::Key;
@@ -55,6 +56,8 @@ pub struct ApiState {
     pub store: Store,
     pub fleet: Fleet,
     pub monitor: IngestMonitor,
+    pub router: Arc<TopicRouter>,
+    pub noisy: NoisyDevices,
     pub streams: Streams,
     /// The tokens and the proxy's header as of the last reload. Those in `settings` are from the start.
     pub access: watch::Receiver<Arc<HttpSettings>>,
@@ -74,6 +77,7 @@ impl ApiState {
 #[openapi(
     info(title = "presenced", description = "Which devices are online. Times are Unix milliseconds; errors are RFC 9457 problems."),
     components(schemas(Problem)),
+    servers((url = "/")),
     security(("token" = []))
 )]
 struct ApiDoc;

@@ -24,9 +24,12 @@ impl Activity {
         Self { at, hook: hook.into(), outcome: outcome.into(), detail: detail.into(), deliveries: Vec::new() }
     }
 
-    /// Encodes the entry as a JSON array. That is short enough for Redis to keep a device's entries in its compact
-    /// encoding.
+    /// The stored form, which is a JSON array.
+    pub fn fields(&self) -> impl Serialize {
+        (self.at, &self.hook, &self.outcome, &self.detail, &self.deliveries)
+    }
+
     pub fn encode(&self) -> String {
-        serde_json::to_string(&(self.at, &self.hook, &self.outcome, &self.detail, &self.deliveries)).unwrap_or_default()
+        serde_json::to_string(&self.fields()).unwrap_or_default()
     }
 }

@@ -119,12 +119,28 @@ impl Connection {
     /// A broker without QoS 1 gets the message at QoS 0, followed by a request that it must answer. That
     /// answer counts as the confirmation, though it shows only that the broker has read the message.
     pub fn publish(&mut self, topic: &str, payload: Bytes, qos: Qos) -> Result<PacketId, MqttError> {
+        self.publish_with(topic, payload, qos, false)
+    }
+
+    pub(super) fn publish_with(
+        &mut self,
+        topic: &str,
+        payload: Bytes,
+        qos: Qos,
+        retain: bool,
+    ) -> Result<PacketId, MqttError> {
+        if retain && !self.abilities.retain {
+            return Err(refused_publish(topic, "it has no retained messages"));
+        }
         let id = if qos == Qos::AtLeastOnce { self.next_id() } else { 0 };
         if qos == Qos::AtLeastOnce && self.abilities.max_qos > 0 {
-            self.queue_publish(topic, Publish { pkid: id, ..Publish::new(topic, QoS::AtLeastOnce, payload, None) })?;
+            self.queue_publish(
+                topic,
+                Publish { pkid: id, retain, ..Publish::new(topic, QoS::AtLeastOnce, payload, None) },
+            )?;
             return Ok(id);
         }
-        self.queue_publish(topic, Publish::new(topic, QoS::AtMostOnce, payload, None))?;
+        self.queue_publish(topic, Publish { retain, ..Publish::new(topic, QoS::AtMostOnce, payload, None) })?;
         if qos == Qos::AtLeastOnce {
             self.queue_unsubscribe(id, RECEIPT_FILTER)?;
             self.requests.receipts.insert(id);

@@ -21,12 +21,16 @@ const CALL_TIMEOUT: Duration = Duration::from_secs(20);
 const MAX_DISCONNECTS: usize = 3;
 
 #[derive(Clone)]
-pub struct Publisher(mpsc::Sender<Call>);
+pub struct Publisher {
+    calls: mpsc::Sender<Call>,
+    retains: bool,
+}
 
 struct Call {
     messages: Vec<Outgoing>,
     sent: usize,
     unanswered: usize,
+    retains: bool,
     stops_at_refusal: bool,
     refusals: Refusals,
     done: oneshot::Sender<Result<Refusals, MqttError>>,
@@ -45,7 +49,12 @@ pub struct PublisherTask {
 impl Publisher {
     pub fn new(broker: Broker, client_id: String) -> (Self, PublisherTask) {
         let (sender, calls) = mpsc::channel(QUEUED_CALLS);
-        (Self(sender), PublisherTask { broker, client_id, calls })
+        (Self { calls: sender, retains: false }, PublisherTask { broker, client_id, calls })
+    }
+
+    /// A publisher on the same connection whose messages the broker retains.
+    pub fn retaining(&self) -> Self {
+        Self { retains: true, ..self.clone() }
     }
 
     /// Publishes in order at QoS 1. After an error, any of the messages may have been delivered.
@@ -84,8 +93,16 @@ impl Publisher {
         }
         let (done, outcome) = oneshot::channel();
         let call = async {
-            self.0
-                .send(Call { messages, sent: 0, unanswered: 0, stops_at_refusal, refusals: Vec::new(), done })
+            self.calls
+                .send(Call {
+                    messages,
+                    sent: 0,
+                    unanswered: 0,
+                    retains: self.retains,
+                    stops_at_refusal,
+                    refusals: Vec::new(),
+                    done,
+                })
                 .await
                 .ok()?;
             outcome.await.ok()
@@ -160,7 +177,7 @@ impl Window {
             let Some(call) = self.calls.get_mut(&number) else { continue };
             if call.is_sending() {
                 let message = &call.messages[call.sent];
-                match connection.publish(&message.topic, message.payload.clone(), Qos::AtLeastOnce) {
+                match connection.publish_with(&message.topic, message.payload.clone(), Qos::AtLeastOnce, call.retains) {
                     Ok(id) => {
                         self.in_flight.insert(id, (number, call.sent));
                         call.unanswered += 1;

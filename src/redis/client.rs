@@ -14,7 +14,7 @@ use fred::types::CustomCommand;
 use tokio::sync::{Notify, Semaphore};
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::connection::{CALL_TIMEOUT, configure};
+use super::connection::{CALL_TIMEOUT, ConnectOptions, configure};
 use super::error::{StoreError, StoreResult};
 use super::script::Script;
 use super::topology::{Primary, Topology};
@@ -62,7 +62,17 @@ impl Redis {
     /// Makes one attempt to connect. After a success, lost connections are reopened automatically.
     pub async fn connect(&self) -> StoreResult<()> {
         self.0.topology.discover().await?;
-        self.call_slot(Priority::High, 0, |client| async move { client.ping(None).await }).await
+        self.call_slot::<(), _>(Priority::High, 0, |client| async move { client.ping(None).await }).await?;
+        if self.is_cluster() {
+            return Ok(());
+        }
+        // A cluster of one shard never redirects, and would refuse only the first report. Other errors are left to the
+        // calls that follow, which can say more about them.
+        let [one, other] = ["presenced:{a}", "presenced:{b}"];
+        match self.command::<i64>(Priority::High, "EXISTS", one.into(), [other.into()]).await {
+            Err(StoreError::Refused(cause)) if cause.contains("CROSSSLOT") => Err(needs_cluster_scheme()),
+            _ => Ok(()),
+        }
     }
 
     pub fn is_cluster(&self) -> bool {
@@ -96,7 +106,7 @@ impl Redis {
         self.0.topology.interruptions.load(Ordering::Relaxed)
     }
 
-    pub(super) fn config(&self) -> &Config {
+    pub(super) fn config(&self) -> &ConnectOptions {
         &self.0.topology.config
     }
 
@@ -161,9 +171,7 @@ impl Redis {
                 self.0.topology.request_refresh();
                 let is_moving = ["MOVED ", "ASK ", "TRYAGAIN "].iter().any(|code| cause.starts_with(code));
                 if is_moving && !self.is_cluster() {
-                    return Err(StoreError::Incompatible(
-                        "redis.url names a node of a cluster; use the scheme redis-cluster or rediss-cluster".into(),
-                    ));
+                    return Err(needs_cluster_scheme());
                 } else if is_moving && Instant::now() < deadline {
                     sleep(MIGRATION_PAUSE).await;
                     continue;
@@ -197,4 +205,10 @@ impl Redis {
             Priority::Bulk => primary.bulk.call(call).await,
         }
     }
+}
+
+fn needs_cluster_scheme() -> StoreError {
+    StoreError::Incompatible(
+        "redis.url names a node of a cluster; use the scheme redis-cluster or rediss-cluster".into(),
+    )
 }

@@ -4,6 +4,7 @@
 //! [`ReconnectingConnection`] replaces one that has failed, and counts each replacement, since writes may have been
 //! lost.
 
+use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
@@ -29,6 +30,22 @@ const RECONNECT_DELAY: Duration = Duration::from_millis(40);
 /// How many expiry events may wait to be read. Further ones are dropped, and the sweep finds their devices.
 const BUFFERED_EVENTS: usize = 4096;
 
+/// Where the first servers are, and how to log in to any server.
+#[derive(Clone)]
+pub(super) struct ConnectOptions {
+    pub config: Config,
+    /// For TLS, the name to expect in place of a server's own address.
+    pub server_name: Option<String>,
+}
+
+impl Deref for ConnectOptions {
+    type Target = Config;
+
+    fn deref(&self) -> &Config {
+        &self.config
+    }
+}
+
 /// Dropping it closes the connection and discards the commands queued on it.
 pub(super) struct Connection {
     pub client: Client,
@@ -38,10 +55,11 @@ pub(super) struct Connection {
 
 impl Connection {
     /// Connects to `server` with the credentials in `config`. A `subscriber` gets a buffer for bursts of events.
-    pub async fn open(config: &Config, server: &Server, subscriber: bool) -> StoreResult<Self> {
+    pub async fn open(config: &ConnectOptions, server: &Server, subscriber: bool) -> StoreResult<Self> {
+        let named = Server::new_with_tls(server.host.clone(), server.port, config.server_name.clone());
         let mut builder = Builder::from_config(Config {
-            server: ServerConfig::Centralized { server: server.clone() },
-            ..config.clone()
+            server: ServerConfig::Centralized { server: named },
+            ..Config::clone(config)
         });
         builder.with_connection_config(|connection| {
             connection.connection_timeout = CONNECT_TIMEOUT;
@@ -69,7 +87,7 @@ impl Connection {
             )),
             // fred passes a TLS error on in its debug form.
             _ if error.details().contains("InvalidCertificate") => StoreError::Unreachable(format!(
-                "{server}: invalid peer certificate {}; check redis.ca_file, and that the certificate names this host",
+                "{server}: invalid peer certificate {}; check redis.ca_file, and that the certificate names this host or redis.server_name",
                 error.details().rsplit("InvalidCertificate").next().unwrap_or_default().trim_end_matches([' ', '}'])
             )),
             _ => StoreError::Unreachable(format!("{server}: {}", describe(&error))),
@@ -90,7 +108,7 @@ impl Drop for Connection {
 
 /// A connection that is opened on first use, closed when it stops answering, and opened again by the next call.
 pub(super) struct ReconnectingConnection {
-    config: Arc<Config>,
+    config: Arc<ConnectOptions>,
     server: Server,
     /// The result of the last attempt to connect, and when that attempt ended.
     attempt: Mutex<Option<(StoreResult<Arc<Connection>>, Instant)>>,
@@ -99,7 +117,7 @@ pub(super) struct ReconnectingConnection {
 
 impl ReconnectingConnection {
     /// `losses` is incremented for each lost connection, before any call is sent on its replacement.
-    pub fn new(config: Arc<Config>, server: Server, losses: Arc<AtomicU64>) -> Self {
+    pub fn new(config: Arc<ConnectOptions>, server: Server, losses: Arc<AtomicU64>) -> Self {
         Self { config, server, attempt: Mutex::default(), losses }
     }
 
@@ -142,7 +160,7 @@ impl ReconnectingConnection {
 
 /// Builds fred's configuration from the settings: the first servers to contact, and the credentials and TLS options
 /// for all servers.
-pub(super) fn configure(settings: &RedisSettings) -> anyhow::Result<Config> {
+pub(super) fn configure(settings: &RedisSettings) -> anyhow::Result<ConnectOptions> {
     // The TLS scheme is removed from the URL, because with it fred would insist on the system's certificates.
     let url = settings.url.expose();
     let plain = url.scheme().replace("rediss", "redis") + &url[url::Position::AfterScheme..];
@@ -154,5 +172,5 @@ pub(super) fn configure(settings: &RedisSettings) -> anyhow::Result<Config> {
         let tls = tls::client(settings.ca_file.as_deref(), settings.cert_file.as_deref(), settings.key_file.as_deref());
         config.tls = Some(tls.context("redis: cannot set up TLS")?.into());
     }
-    Ok(config)
+    Ok(ConnectOptions { config, server_name: settings.server_name.clone() })
 }

@@ -9,7 +9,7 @@ use fred::types::cluster::ClusterRouting;
 use fred::types::config::Server;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::connection::ReconnectingConnection;
+use super::connection::{ConnectOptions, ReconnectingConnection};
 use super::error::{StoreError, StoreResult};
 use crate::runtime::lock;
 
@@ -62,10 +62,11 @@ pub(super) struct DiscoveryNode {
 }
 
 impl DiscoveryNode {
-    pub fn new(config: &Config, server: Server) -> Self {
+    pub fn new(config: &ConnectOptions, server: Server) -> Self {
         let mut login = config.clone();
         if let ServerConfig::Sentinel { username, password, .. } = &config.server {
-            (login.username, login.password, login.database) = (username.clone(), password.clone(), None);
+            (login.config.username, login.config.password, login.config.database) =
+                (username.clone(), password.clone(), None);
         }
         let connection = ReconnectingConnection::new(login.into(), server.clone(), Arc::default());
         Self {
@@ -136,8 +137,12 @@ impl DiscoveryNode {
         }
         let routing =
             ClusterRouting::from_cluster_slots(connection.query("CLUSTER", &["SLOTS"]).await?, server.host.clone())?;
-        let ranges = routing.slots().iter().map(|range| (range.start, range.primary.clone())).collect();
-        Ok(Layout { ranges, discovery_nodes: routing.unique_primary_nodes(), epoch: 0 })
+        // A node that has never met another does not know its own address, and gives a blank one.
+        let named = |node: &Server| {
+            Server::new(if node.host.is_empty() { &server.host } else { &node.host }.clone(), node.port)
+        };
+        let ranges = routing.slots().iter().map(|range| (range.start, named(&range.primary))).collect();
+        Ok(Layout { ranges, discovery_nodes: routing.unique_primary_nodes().iter().map(named).collect(), epoch: 0 })
     }
 }
 

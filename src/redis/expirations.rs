@@ -8,7 +8,7 @@ use futures::future::{select_all, try_join_all};
 use tokio::sync::broadcast::{self, error::RecvError};
 
 use super::client::Redis;
-use super::connection::Connection;
+use super::connection::{ConnectOptions, Connection};
 use super::error::{StoreError, StoreResult};
 
 pub struct Expirations {
@@ -56,7 +56,7 @@ impl Expirations {
 }
 
 impl Node {
-    async fn open(config: &Config, server: &Server) -> StoreResult<Self> {
+    async fn open(config: &ConnectOptions, server: &Server) -> StoreResult<Self> {
         let connection = Connection::open(config, server, true).await?;
         let events = connection.client.keyspace_event_rx();
         // `subscribe` returns before the server answers; the ping behind it shows that it has.

@@ -10,13 +10,13 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use fred::prelude::{Config, Key};
+use fred::prelude::Key;
 use fred::types::config::Server;
 use futures::future::try_join_all;
 use tokio::time::Instant;
 
 use super::client::Redis;
-use super::connection::ReconnectingConnection;
+use super::connection::{ConnectOptions, ReconnectingConnection};
 use super::error::StoreResult;
 use super::script::{CLOCK, Script, script};
 use crate::runtime::lock;
@@ -58,7 +58,7 @@ pub(super) struct Replicas {
 }
 
 impl Replicas {
-    pub fn new(config: Arc<Config>, server: Server) -> Self {
+    pub fn new(config: Arc<ConnectOptions>, server: Server) -> Self {
         let connection_losses = Arc::<AtomicU64>::default();
         let (connection, replicated_until) =
             (ReconnectingConnection::new(config, server, connection_losses.clone()), Instant::now().into());

@@ -14,7 +14,7 @@ use futures::future::{join_all, select_ok};
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::connection::ReconnectingConnection;
+use super::connection::{ConnectOptions, ReconnectingConnection};
 use super::discovery::{DiscoveryNode, Layout};
 use super::error::{StoreError, StoreResult};
 use super::replicas::Replicas;
@@ -37,7 +37,7 @@ pub(super) struct Primary {
 }
 
 pub(super) struct Topology {
-    pub config: Arc<Config>,
+    pub config: Arc<ConnectOptions>,
     /// Rises when a connection or a primary is replaced, either of which may mean lost writes.
     pub interruptions: Arc<AtomicU64>,
     pub primaries: watch::Sender<BTreeMap<Server, Arc<Primary>>>,
@@ -55,7 +55,7 @@ struct Routing {
 }
 
 impl Topology {
-    pub fn new(config: Config) -> Arc<Self> {
+    pub fn new(config: ConnectOptions) -> Arc<Self> {
         let routing =
             Routing { ranges: Vec::new(), discovery_nodes: BTreeMap::new(), epoch: 0, confirmed: Instant::now() };
         let topology = Self {

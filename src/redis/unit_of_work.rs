@@ -64,15 +64,19 @@ impl UnitOfWork {
     }
 
     /// Makes the commit depend on a hash field still having this value. An empty value means that it must be absent.
-    pub fn expect(&mut self, hash: RedisKey, field: &str, value: &str) {
+    pub fn expect(&mut self, hash: RedisKey, field: &str, value: impl Into<Value>) {
         self.add(EXPECT, hash, [field.into(), value.into()]);
     }
 
     /// Sets a hash field. An empty value deletes the field.
     pub fn set(&mut self, hash: RedisKey, field: &str, value: &str) {
-        match value {
-            "" => self.add("HDEL", hash, [field.into()]),
-            _ => self.add("HSET", hash, [field.into(), value.into()]),
+        self.set_bytes(hash, field, value.into());
+    }
+
+    pub fn set_bytes(&mut self, hash: RedisKey, field: &str, value: Vec<u8>) {
+        match value.is_empty() {
+            true => self.add("HDEL", hash, [field.into()]),
+            false => self.add("HSET", hash, [field.into(), Value::Bytes(value.into())]),
         }
     }
 

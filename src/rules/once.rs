@@ -6,17 +6,17 @@
 use std::collections::BTreeMap;
 
 use futures::{StreamExt, TryStreamExt, stream};
+use itertools::Itertools;
 
 use super::{Rule, RuleSet, keys};
 use crate::engine::fleet::Fleet;
-use crate::engine::store::Partition;
 use crate::model::{Candidate, Event, EventId, EventKind, Key, Labels, Millis, Selector};
 use crate::notify::Outbox;
-use crate::redis::{Priority, Redis, StoreResult, UnitOfWork};
+use crate::redis::{Priority, Redis, StoreResult, UnitOfWork, Value};
 
 /// Roughly how many alarms or actions go into one transaction, so that it blocks Redis for only a few milliseconds.
 pub const WORK_PER_SLICE: usize = 200;
-const PARTITIONS_AT_ONCE: usize = 4;
+const GROUPS_AT_ONCE: usize = 4;
 const MAX_CONFLICTS: usize = 20;
 
 /// An event, and the rules that may select its device.
@@ -75,38 +75,44 @@ pub async fn react<R: Sync, T: Reaction<R>>(
     reaction: &T,
     jobs: Vec<Job<'_, R>>,
 ) -> anyhow::Result<()> {
-    let mut partitions: BTreeMap<Partition, Vec<_>> = BTreeMap::new();
-    for job in jobs {
-        partitions.entry(outbox.store.partition_of(&job.event.device)).or_default().push(job);
+    // A transaction has a fixed cost, so partitions with few jobs share theirs.
+    let mut groups: Vec<Vec<Job<R>>> = Vec::new();
+    for (_, jobs) in outbox.store.by_partition(jobs, |job| &job.event.device) {
+        match groups.last_mut().filter(|group| group.len() + jobs.len() <= WORK_PER_SLICE) {
+            Some(group) => group.extend(jobs),
+            None => groups.push(jobs),
+        }
     }
-    let calls: Vec<_> =
-        partitions.iter().map(|(&partition, jobs)| react_in_partition(outbox, reaction, partition, jobs)).collect();
-    stream::iter(calls).buffer_unordered(PARTITIONS_AT_ONCE).try_collect().await
+    let calls: Vec<_> = groups.into_iter().map(|jobs| react_in_order(outbox, reaction, jobs)).collect();
+    stream::iter(calls).buffer_unordered(GROUPS_AT_ONCE).try_collect().await
 }
 
-async fn react_in_partition<R: Sync, T: Reaction<R>>(
+/// `jobs` must be sorted by partition.
+async fn react_in_order<R: Sync, T: Reaction<R>>(
     outbox: &Outbox,
     reaction: &T,
-    partition: Partition,
-    mut jobs: &[Job<'_, R>],
+    mut jobs: Vec<Job<'_, R>>,
 ) -> anyhow::Result<()> {
     let mut conflicts = 0;
     while !jobs.is_empty() {
-        let checkpoint = Checkpoint::read(outbox.store.redis(), T::HOOK, partition).await?;
-        jobs = &jobs[jobs.partition_point(|job| checkpoint.covers(job.event.id))..];
+        let partitions = jobs.iter().map(|job| job.event.id.partition).dedup().collect();
+        let checkpoints = Checkpoints::read(outbox.store.redis(), T::HOOK, partitions).await?;
+        jobs.retain(|job| !checkpoints.covers(job.event.id));
         let (mut work, mut length) = (0, 0);
         while work < WORK_PER_SLICE && length < jobs.len() {
             work += jobs[length].rules.iter().map(|(_, rule)| T::work(rule)).sum::<usize>().max(1);
             length += 1;
         }
-        let (slice, rest) = jobs.split_at(length);
-        let Some(last) = slice.last() else { break };
-        let mut transaction = reaction.plan(slice).await?;
+        if length == 0 {
+            break;
+        }
+        let mut transaction = reaction.plan(&jobs[..length]).await?;
         if !transaction.is_empty() {
-            checkpoint.advance(last.event.id, &mut transaction);
+            let last_of_each = jobs[..length].iter().rev().map(|job| job.event.id).unique_by(|id| id.partition);
+            last_of_each.for_each(|last| checkpoints.advance(last, &mut transaction));
         }
         if outbox.commit(transaction).await? {
-            jobs = rest;
+            jobs.drain(..length);
         } else {
             conflicts += 1;
             anyhow::ensure!(conflicts < MAX_CONFLICTS, "other writers keep changing the same devices");
@@ -115,25 +121,27 @@ async fn react_in_partition<R: Sync, T: Reaction<R>>(
     Ok(())
 }
 
-/// The last event of a partition that a hook had acted on when this was read.
-struct Checkpoint {
-    field: String,
-    last: Option<EventId>,
+/// For some partitions, the last event that a hook had acted on when this was read.
+struct Checkpoints {
+    hook: &'static str,
+    last: BTreeMap<u16, EventId>,
 }
 
-impl Checkpoint {
+impl Checkpoints {
+    async fn read(redis: &Redis, hook: &'static str, partitions: Vec<u16>) -> StoreResult<Self> {
+        let fields = Vec::from_iter(partitions.iter().map(|partition| Value::from(format!("{hook}:{partition}"))));
+        let stored: Value = redis.command(Priority::High, "HMGET", keys::CHECKPOINTS, fields).await?;
+        let parse = |(partition, id): (u16, Value)| Some((partition, id.as_str()?.parse().ok()?));
+        Ok(Self { hook, last: partitions.into_iter().zip(stored.into_array()).filter_map(parse).collect() })
+    }
+
     fn covers(&self, event: EventId) -> bool {
-        self.last.is_some_and(|last| event <= last)
+        self.last.get(&event.partition).is_some_and(|&last| event <= last)
     }
 
-    async fn read(redis: &Redis, hook: &str, partition: Partition) -> StoreResult<Self> {
-        let field = format!("{hook}:{partition}");
-        let last: Option<String> = redis.command(Priority::High, "HGET", keys::CHECKPOINTS, [(&field).into()]).await?;
-        Ok(Self { field, last: last.and_then(|id| id.parse().ok()) })
-    }
-
-    fn advance(self, to: EventId, work: &mut UnitOfWork) {
-        work.expect(keys::CHECKPOINTS, &self.field, &self.last.map(|id| id.to_string()).unwrap_or_default());
-        work.set(keys::CHECKPOINTS, &self.field, &to.to_string());
+    fn advance(&self, to: EventId, work: &mut UnitOfWork) {
+        let (field, before) = (format!("{}:{}", self.hook, to.partition), self.last.get(&to.partition));
+        work.expect(keys::CHECKPOINTS, &field, before.map(EventId::to_string).unwrap_or_default());
+        work.set(keys::CHECKPOINTS, &field, &to.to_string());
     }
 }

@@ -37,7 +37,31 @@ impl<M: Default + Clone> Labelled<M> {
     }
 }
 
+/// Gauges whose labels come from the fleet. Whoever fills it must limit the number of rows.
+#[derive(Clone)]
+pub struct GaugeTable<const N: usize> {
+    registry: Metrics,
+    labels: [&'static str; N],
+    family: Family<Vec<(&'static str, String)>, Gauge>,
+}
+
+impl<const N: usize> GaugeTable<N> {
+    /// Replaces all rows at once. Rows with the same labels are added up.
+    pub fn replace<'a>(&self, rows: impl IntoIterator<Item = ([&'a str; N], u64)>) {
+        let _no_scrape_meanwhile = lock(&self.registry.0);
+        self.family.clear();
+        for (values, number) in rows {
+            let labels = self.labels.into_iter().zip(values.map(str::to_owned)).collect();
+            self.family.get_or_create(&labels).inc_by(number as i64);
+        }
+    }
+}
+
 impl Metrics {
+    pub fn table<const N: usize>(&self, name: &str, help: &str, labels: [&'static str; N]) -> GaugeTable<N> {
+        GaugeTable { registry: self.clone(), labels, family: self.register(name, help, Family::default()) }
+    }
+
     pub fn counter(&self, name: &str, help: &str) -> Counter {
         self.register(name, help, Counter::default())
     }

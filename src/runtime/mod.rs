@@ -9,7 +9,7 @@ mod supervisor;
 mod task;
 pub mod tls;
 
-pub use metrics::{Labelled, Metrics};
+pub use metrics::{GaugeTable, Labelled, Metrics};
 pub use rate::{SendRate, check_rate};
 pub use retry::{Backoff, Retry};
 pub use supervisor::{ShutdownStage, Supervisor};

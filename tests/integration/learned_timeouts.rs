@@ -67,6 +67,8 @@ fn what_is_learned_is_shared_by_daemons_and_outlives_them_and_their_outage() {
 
     two.process.kill();
     one.restart();
+    // Until then, the broker may give the report to the dead daemon's session.
+    until("the dead daemon is evicted", || rig.redis.call::<usize>(&["HLEN", "presenced:{fleet}:members"]) == 1);
     rig.report(&["a"]);
     until("the report restores the key", || rig.redis.call(&["EXISTS", "deviceStatus:a"]));
     assert_eq!(learning(&one, "a"), before, "the gap in which no daemon ran was learned");

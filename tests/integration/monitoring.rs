@@ -16,8 +16,12 @@ const TARGET_LABELS: [&str; 2] = ["job", "instance"];
 /// The series of a daemon with every feature on, as `name{label="value"} number`.
 fn served() -> Vec<String> {
     let rig = Rig::start();
-    let daemon = rig.daemon().set("MIRROR__ENABLED", true).start();
-    until("the first trim", || daemon.fetch("/metrics").text.contains("presenced_hook_backlog{"));
+    let daemon = rig.daemon().set("MIRROR__ENABLED", true).set("METRICS__ATTRIBUTES", "site").start();
+    until("the first trim, the counts of groups and a noisy device", || {
+        rig.report(&["noisy"; 100]);
+        let text = daemon.fetch("/metrics").text;
+        ["hook_backlog{", "attribute_devices{", "bytes_per_second{"].iter().all(|name| text.contains(name))
+    });
     daemon.fetch("/metrics").text.lines().filter(|line| !line.starts_with('#')).map(str::to_owned).collect()
 }
 

@@ -132,3 +132,59 @@ fn a_flood_of_upgrade_steps_is_limited_and_costs_the_device_no_version() {
     until_equal("its version", || daemon.get("/devices/m1/versions")["items"][0]["version"].clone(), "2");
     assert!(daemon.metric("presenced_ingest_notes_dropped_total") > 0.0 && daemon.log().contains("device=m1"));
 }
+
+#[test]
+fn sighup_takes_other_presets_and_names_what_needs_a_restart() {
+    let (rig, config) = (Rig::start(), file("[ingest]\npresets = ['sagoo']"));
+    let mut daemon = rig.daemon().args(&["--config", config.path().to_str().unwrap()]).start();
+    rig.bring_online(&["before"]);
+    std::fs::write(config.path(), "[ingest]\npresets = ['tasmota']\n[history]\nlimit = 5").unwrap();
+    daemon.process.signal(Signal::HUP);
+    daemon.process.until_logged("a restart is needed for the changes to history");
+    until("the new preset is heard", || {
+        rig.report(&["after"]);
+        rig.devices.publish("tele/plug/LWT", "Online");
+        rig.north.count("online") > 1
+    });
+    assert_eq!(rig.north.announced("online"), ["before", "plug"]);
+    assert_eq!(daemon.get("/ingest")["presets"], json!(["tasmota"]));
+}
+
+#[test]
+fn metrics_count_the_largest_groups_apart_and_the_rest_together() {
+    let rig = Rig::start();
+    let daemon = rig.daemon().set("METRICS__ATTRIBUTES", "site").set("METRICS__MAX_GROUPS", 2).start();
+    let sites = ["a\"b", "a\"b", "a\"b", "c", "c", "d", "e"];
+    let entry = |(key, site)| json!({"deviceKey": key, "productKey": PRODUCT, "attributes": {"site": site}});
+    daemon.post("/devices", json!(Vec::from_iter(fleet("m", 7).iter().zip(sites).map(entry))));
+    rig.bring_online(&["m-000000", "m-000006"]);
+    let counts = || {
+        let text = daemon.fetch("/metrics").text;
+        let lines = text.lines().filter(|line| line.contains("_devices{") && !line.ends_with(" 0"));
+        let mut lines = Vec::from_iter(lines.filter(|line| !line.starts_with("presenced_devices")).map(str::to_owned));
+        lines.sort();
+        lines
+    };
+    let expected = [
+        r#"presenced_attribute_devices{attribute="site",value="(other)",status="offline"} 1"#,
+        r#"presenced_attribute_devices{attribute="site",value="(other)",status="online"} 1"#,
+        r#"presenced_attribute_devices{attribute="site",value="a\"b",status="offline"} 2"#,
+        r#"presenced_attribute_devices{attribute="site",value="a\"b",status="online"} 1"#,
+        r#"presenced_attribute_devices{attribute="site",value="c",status="offline"} 2"#,
+        r#"presenced_product_devices{product="meter",status="offline"} 5"#,
+        r#"presenced_product_devices{product="meter",status="online"} 2"#,
+    ];
+    until_equal("the counts", counts, expected);
+}
+
+#[test]
+fn a_cluster_of_one_shard_is_refused_at_the_start_under_the_wrong_scheme_and_works_under_its_own() {
+    let (rig, node) = (Rig::start(), Node::start(Setup::default(), "cluster-enabled yes"));
+    let slots = Vec::from_iter((0..16_384).map(|slot| slot.to_string()));
+    node.call::<()>(&Vec::from_iter(["CLUSTER", "ADDSLOTS"].into_iter().chain(slots.iter().map(String::as_str))));
+    until("the cluster is up", || node.call::<String>(&["CLUSTER", "INFO"]).contains("cluster_state:ok"));
+    let launch = |scheme| rig.daemon().set("REDIS__URL", format!("{scheme}://{}", node.port.address()));
+    assert!(launch("redis").refusal().contains("use the scheme redis-cluster"));
+    let _daemon = launch("redis-cluster").start();
+    rig.bring_online(&fleet("m", 50));
+}

@@ -37,9 +37,9 @@ fn it_can_be_stopped_while_it_waits() {
 #[test]
 fn data_in_a_newer_format_is_refused_untouched() {
     let rig = Rig::start();
-    rig.redis.call::<()>(&["HSET", "presenced:{fleet}:state", "format", "3", "partitions", "32"]);
+    rig.redis.call::<()>(&["HSET", "presenced:{fleet}:state", "format", "4", "partitions", "32"]);
     let said = rig.daemon().refusal();
-    assert!(said.contains("format 3") && said.contains("newer presenced"), "{said}");
+    assert!(said.contains("format 4") && said.contains("newer presenced"), "{said}");
     assert_eq!(rig.redis.call::<i64>(&["DBSIZE"]), 1);
 }
 

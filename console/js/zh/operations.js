@@ -1,6 +1,8 @@
 // Chinese for alarms, rules, batches and firmware.
 
 export const operations = {
+  "Noisy devices": "消息过多的设备",
+  "{n} messages and {size} KiB a second": "每秒 {n} 条消息，{size} KiB",
   "A batch sends one command to many devices, and counts the answers.": "批次向多台设备发送同一条命令，并统计应答。",
   "A campaign offers a version to each device of a product.": "升级任务向某个产品的每台设备推送指定版本。",
   "A device becomes unstable": "设备变得不稳定",

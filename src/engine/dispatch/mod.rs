@@ -8,7 +8,7 @@ mod hook_watermark;
 pub mod timer;
 mod trimmer;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use futures::future::join_all;
@@ -18,7 +18,7 @@ pub use hook_watermark::HookWatermark;
 pub use trimmer::Trimmer;
 
 use crate::engine::leases::Leases;
-use crate::engine::store::{LogCursor, LogRead, Partition, Store};
+use crate::engine::store::{LogCursor, LogRead, Partition, Position, Store};
 use crate::model::Event;
 use crate::runtime::{Counter, Labelled, Metrics, Retry, Task};
 use batch_size::AdaptiveBatchSize;
@@ -47,6 +47,14 @@ pub struct Dispatcher {
     lost: Labelled<Counter>,
 }
 
+/// A hook's positions as this daemon last stored them, which saves reading them back.
+#[derive(Default)]
+struct KnownPositions {
+    positions: BTreeMap<Partition, Position>,
+    /// The counts of interruptions and of leases taken. If one rises, Redis may have other positions.
+    valid_for: (u64, u64),
+}
+
 impl Dispatcher {
     pub fn new(store: Store, leases: Leases, metrics: &Metrics) -> Self {
         let counters = |name, help| metrics.counters(name, help, "hook", store.hooks());
@@ -63,6 +71,7 @@ impl Dispatcher {
     pub async fn run<H: Hook>(mut self, mut hook: H, task: Task) -> anyhow::Result<()> {
         let (mut log, mut unread, mut batch_size) =
             (self.store.watch_log(), BTreeSet::new(), AdaptiveBatchSize::default());
+        let mut known = KnownPositions::default();
         let mut retry = Retry::new(format!("deliver events to the {} hook", H::NAME));
         loop {
             unread.extend(log.take());
@@ -82,7 +91,7 @@ impl Dispatcher {
                 continue;
             }
             let started = Instant::now();
-            let outcome = self.round(&mut hook, &ours, &mut unread).await;
+            let outcome = self.round(&mut hook, &ours, &mut unread, &mut known).await;
             batch_size.adapt(ours.len(), started.elapsed());
             match outcome {
                 Ok(()) => {
@@ -92,6 +101,7 @@ impl Dispatcher {
                         task.wait(tokio::time::sleep_until(started + H::SPACING)).await;
                     }
                     task.progress();
+                    tokio::task::coop::consume_budget().await;
                 }
                 Err(error) => {
                     self.failures.with(H::NAME).inc();
@@ -110,11 +120,23 @@ impl Dispatcher {
         hook: &mut H,
         ours: &[Partition],
         unread: &mut BTreeSet<Partition>,
+        known: &mut KnownPositions,
     ) -> anyhow::Result<()> {
         let (mut reads, mut outcome, interruptions) = (Vec::new(), Ok(()), self.store.interruptions());
-        for read in
-            join_all(ours.iter().map(|&partition| self.store.read_log(partition, LogCursor::Hook(H::NAME)))).await
-        {
+        let valid_for = (interruptions, self.leases.taken());
+        if known.valid_for != valid_for {
+            *known = KnownPositions { valid_for, ..KnownPositions::default() };
+        }
+        let read = |&partition: &Partition| {
+            let position = known.positions.remove(&partition);
+            async move {
+                match position {
+                    Some(position) => self.store.follow_log(partition, position).await,
+                    None => self.store.read_log(partition, LogCursor::Hook(H::NAME)).await,
+                }
+            }
+        };
+        for read in join_all(Vec::from_iter(ours.iter().map(read))).await {
             match read {
                 Ok(read) => reads.push(read),
                 Err(error) => outcome = Err(error.into()),
@@ -131,6 +153,7 @@ impl Dispatcher {
             tokio::select! {
                 biased;
                 () = self.leases.ended(&with_events) => anyhow::bail!("a lease has ended"),
+                () = std::future::ready(()), if self.leases.taken() != valid_for.1 => return Ok(()),
                 handled = hook.handle(&events) => handled?,
             }
             self.handled.with(H::NAME).inc_by(events.len() as u64);
@@ -138,8 +161,12 @@ impl Dispatcher {
         let advances: Vec<_> = reads.iter().map(|read| self.advance(H::NAME, read)).collect();
         for (read, advanced) in reads.iter().zip(join_all(advances).await) {
             match advanced {
-                Ok(()) if !read.more => drop(unread.remove(&read.partition)),
-                Ok(()) => {}
+                Ok(()) => {
+                    known.positions.insert(read.partition, read.to);
+                    if !read.more {
+                        unread.remove(&read.partition);
+                    }
+                }
                 Err(error) => outcome = Err(error),
             }
         }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures::future::try_join_all;
 
 use crate::engine::leases::Leases;
-use crate::engine::store::Store;
+use crate::engine::store::{MemoryPressure, Store};
 use crate::model::DurationMs;
 use crate::redis::StoreResult;
 use crate::runtime::settings::EventSettings;
@@ -29,6 +29,7 @@ impl Trimmer {
 
     pub async fn run(self, task: Task) -> anyhow::Result<()> {
         while task.sleep(INTERVAL).await {
+            self.store.forget_recent_entries(INTERVAL);
             if let Err(error) = self.trim().await {
                 tracing::debug!("cannot trim the log: {error}");
             }
@@ -39,8 +40,7 @@ impl Trimmer {
     async fn trim(&self) -> StoreResult<()> {
         // When Redis is nearly out of memory, events that every hook has handled are dropped without waiting for the
         // retention.
-        let memory = self.store.redis().memory().await.unwrap_or_default();
-        let short = memory.iter().any(|&(used, limit)| limit.is_some_and(|limit| used > limit / 10 * 9));
+        let short = self.store.memory_pressure().await == MemoryPressure::Critical;
         let retention = if short { DurationMs::seconds(1) } else { self.settings.retention };
 
         let ours = self.store.partitions().filter(|&partition| self.leases.holds(partition));

@@ -8,10 +8,11 @@ use std::time::Duration;
 
 use tokio::time::{Instant, Interval, MissedTickBehavior, interval_at, sleep, timeout};
 
+use crate::engine::fleet::Fleet;
 use crate::engine::leases::Leases;
 use crate::engine::store::Store;
 use crate::engine::watermark::IngestMonitor;
-use crate::model::{DurationMs, Key};
+use crate::model::{DurationMs, Key, Millis};
 use crate::redis::{Expirations, Expired};
 use crate::runtime::logging::LogThrottle;
 use crate::runtime::settings::ExpirySettings;
@@ -19,6 +20,8 @@ use crate::runtime::{Backoff, Counter, Gauge, Labelled, Metrics, Task};
 
 /// Expired keys are collected for this long, and then checked in one batch.
 const BATCH_DELAY: Duration = Duration::from_millis(50);
+/// A deadline that is at most this far past the watermark is left to the sweep.
+const SWEPT_SOON: Millis = 1000;
 const MAX_BATCH: usize = 10_000;
 
 /// The reasons for replacing a subscription, which are also the values of the metric's `cause` label.
@@ -30,6 +33,7 @@ const FAILOVER: &str = "failover";
 
 pub struct Subscriber {
     store: Store,
+    fleet: Fleet,
     leases: Leases,
     monitor: IngestMonitor,
     settings: ExpirySettings,
@@ -42,6 +46,7 @@ pub struct Subscriber {
 impl Subscriber {
     pub fn new(
         store: Store,
+        fleet: Fleet,
         leases: Leases,
         monitor: IngestMonitor,
         settings: ExpirySettings,
@@ -54,6 +59,7 @@ impl Subscriber {
             dropped: metrics.counter("expiry_events_dropped", "Expiry events that were left to the sweep in a flood"),
             rebuilds: metrics.counters("expiry_rebuilds", "Times that the subscription was replaced", "cause", &causes),
             store,
+            fleet,
             leases,
             monitor,
             settings,
@@ -118,8 +124,7 @@ impl Subscriber {
                     self.add_to_batch(event, &mut expired);
                 }
                 () = &mut batch_timer, if !expired.is_empty() => {
-                    // An error is ignored, because the sweep finds these devices too.
-                    self.store.offline_all(std::mem::take(&mut expired), self.monitor.watermarks()).await.ok();
+                    self.check(std::mem::take(&mut expired)).await;
                 }
                 _ = pings.tick() => {
                     match timeout(settings.ping_timeout.duration(), expirations.ping()).await {
@@ -142,10 +147,22 @@ impl Subscriber {
         }
     }
 
+    /// Most events are about devices that the sweep has just taken offline, or is about to. It needs fewer calls for
+    /// that, so they are left to it.
+    async fn check(&self, mut expired: Vec<Key>) {
+        {
+            let index = self.fleet.index();
+            expired.retain(|device| index.get(device).is_none_or(|entry| entry.reachable));
+        }
+        let watermarks = self.monitor.watermarks();
+        // An error is ignored, because the sweep finds these devices in the end.
+        self.store.offline_unswept(expired, watermarks.watermark + SWEPT_SOON, watermarks).await.ok();
+    }
+
     fn add_to_batch(&self, event: Expired, expired: &mut Vec<Key>) {
         let dropped = match event {
             Expired::Key(key) => match self.store.device_of(&key) {
-                Some(device) if self.leases.holds(self.store.partition_of(&device)) => {
+                Some(device) if self.leases.holds_device(&device) => {
                     self.events.inc();
                     let has_room = expired.len() < MAX_BATCH;
                     expired.extend(has_room.then_some(device));

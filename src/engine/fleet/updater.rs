@@ -14,7 +14,7 @@ use futures::stream::{self, StreamExt, TryStreamExt};
 use super::Fleet;
 use super::aliases::AliasTable;
 use super::index::Index;
-use crate::engine::store::{LogCursor, LogRead, Partition, Position};
+use crate::engine::store::{LogRead, Partition, Position};
 use crate::model::{Details, EventKind, Labels, Status};
 use crate::redis::StoreResult;
 use crate::runtime::{Counter, Gauge, Labelled, Metrics, Retry, Task, lock};
@@ -101,8 +101,7 @@ impl IndexUpdater {
             // writes, and releases the callers that wait for the index to catch up.
             unread.extend(log.take());
             while !unread.is_empty() {
-                let read =
-                    |partition: Partition| store.read_log(partition, LogCursor::After(positions[partition.index()]));
+                let read = |partition: Partition| store.follow_log(partition, positions[partition.index()]);
                 let mut failure = None;
                 for outcome in join_all(unread.iter().copied().map(read)).await {
                     match outcome {
@@ -118,6 +117,8 @@ impl IndexUpdater {
                     }
                 }
                 task.progress();
+                // Entries that are already in memory are read without a pause.
+                tokio::task::coop::consume_budget().await;
                 if let Some(error) = failure {
                     retry.failed(task, error).await.then_some(())?;
                     unread.extend(log.take());

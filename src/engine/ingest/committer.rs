@@ -7,6 +7,7 @@ use std::time::Duration;
 use foldhash::HashSet;
 use tokio::time::Instant;
 
+use super::noise::NoisyDevices;
 use super::queue::{Batch, Queue};
 use super::side_paths::payloads::PayloadConsumers;
 use super::side_paths::recent::RecentConnections;
@@ -27,6 +28,7 @@ pub struct Committer {
     queue: Queue,
     monitor: IngestMonitor,
     consumers: PayloadConsumers,
+    noisy: NoisyDevices,
     ignored: Labelled<Counter>,
     full_warning: LogThrottle,
     unbound_warning: LogThrottle,
@@ -43,6 +45,7 @@ impl Committer {
         queue: Queue,
         monitor: IngestMonitor,
         consumers: PayloadConsumers,
+        noisy: NoisyDevices,
         metrics: &Metrics,
     ) -> Self {
         let reasons = [Refusal::Unknown, Refusal::Disabled, Refusal::Full, Refusal::Unbound].map(Refusal::name);
@@ -53,6 +56,7 @@ impl Committer {
             queue,
             monitor,
             consumers,
+            noisy,
             ignored,
             full_warning: LogThrottle::default(),
             unbound_warning: LogThrottle::default(),
@@ -162,6 +166,7 @@ impl Committer {
             let refused: HashSet<&Key> = refused.iter().map(|(device, _)| device).collect();
             payloads.retain(|payload| !refused.contains(&payload.device));
         }
+        self.queue.count_dropped(self.noisy.merge(&mut payloads));
         if !payloads.is_empty() {
             self.queue.count_dropped(self.consumers.send(payloads));
         }

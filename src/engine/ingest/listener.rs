@@ -2,12 +2,16 @@
 //!
 //! It acknowledges a QoS 1 message only once the committer has written it to Redis.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::ensure;
+use futures::FutureExt;
+use futures::future::BoxFuture;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until, timeout};
 
+use super::dialects::TopicRouter;
 use super::queue::Queue;
 use super::reader::Reader;
 use super::session::{IngestSession, PendingAcks, SessionManager};
@@ -27,6 +31,7 @@ const LARGE_READ_BYTES: usize = 48 << 10;
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub struct Listener {
+    pub router: Arc<TopicRouter>,
     pub sessions: SessionManager,
     pub store: Store,
     pub monitor: IngestMonitor,
@@ -44,6 +49,8 @@ struct ConnectionState {
     /// Something waits for the watermark, so the next probe is sent early.
     probe_requested: bool,
     closing: bool,
+    /// Resolves when a reload has changed what must be subscribed to.
+    routes_changed: BoxFuture<'static, ()>,
     /// The number of the last read that is committed.
     commits: watch::Receiver<u64>,
     acks: PendingAcks,
@@ -55,9 +62,15 @@ struct ConnectionState {
 impl Listener {
     pub async fn run(mut self, task: Task) -> anyhow::Result<()> {
         let mut retry = Retry::new("listen to the broker");
-        while let Some(opened) = task.wait(self.open()).await {
+        'connections: while let Some(opened) = task.wait(self.open()).await {
             let error = match opened {
                 Ok(mut state) => loop {
+                    if (&mut state.routes_changed).now_or_never().is_some() {
+                        // The session stays at the broker, and the next connection changes its subscriptions.
+                        self.monitor.set_broker_state(BrokerState::Down("subscribing to other topics".into()));
+                        self.sessions.close(state.session, false).await.ok();
+                        continue 'connections;
+                    }
                     match task.wait(self.step(&mut state)).await {
                         Some(Ok(())) if state.received_until.is_some() => retry.succeeded(),
                         Some(Ok(())) => {}
@@ -85,6 +98,7 @@ impl Listener {
     async fn open(&mut self) -> anyhow::Result<ConnectionState> {
         self.reader.ready().await?;
         Ok(ConnectionState {
+            routes_changed: self.router.routes_changed().boxed(),
             session: self.sessions.open(&self.monitor).await?,
             term: self.monitor.lease().term,
             subscribed: false,

@@ -19,6 +19,7 @@
 mod committer;
 mod dialects;
 mod listener;
+mod noise;
 mod note_limit;
 mod queue;
 mod reader;
@@ -28,6 +29,7 @@ mod side_paths;
 use std::sync::Arc;
 
 pub use dialects::{Decoded, PUBLISHED_TOPICS, TopicRouter};
+pub use noise::{NoisyDevice, NoisyDevices};
 pub use session::{SubscriptionPlan, fit_filter, shared_filter, watermark_topic};
 pub use side_paths::payloads::PayloadConsumers;
 
@@ -56,21 +58,23 @@ pub struct Ingest {
     pub membership: Membership,
     pub monitor: IngestMonitor,
     pub payloads: PayloadConsumers,
+    pub noisy: NoisyDevices,
 }
 
 impl Ingest {
     pub fn start(self, settings: &Settings, metrics: &Metrics, supervisor: &mut Supervisor) {
-        let Self { broker, router, publisher, store, fleet, leases, membership, monitor, payloads } = self;
+        let Self { broker, router, publisher, store, fleet, leases, membership, monitor, payloads, noisy } = self;
         let queue = Queue::new(settings.ingest.max_pending, metrics);
         let (replies, reply_sender) = PostReplies::new(settings.ingest.post_reply, metrics);
         let listener = Listener {
+            router: router.clone(),
             sessions: SessionManager::new(broker, store.clone(), membership, router.clone(), settings),
             store: store.clone(),
             monitor: monitor.clone(),
             queue: queue.clone(),
-            reader: Reader::new(router, store.clone(), fleet, leases, replies, payloads.clone(), metrics),
+            reader: Reader::new(router, fleet, leases, replies, payloads.clone(), noisy.clone(), metrics),
         };
-        let committer = Committer::new(store, queue, monitor, payloads, metrics);
+        let committer = Committer::new(store, queue, monitor, payloads, noisy, metrics);
         supervisor.spawn(ShutdownStage::Delivery, "post replies", |task| reply_sender.run(publisher, task));
         supervisor.spawn(ShutdownStage::Intake, "listener", |task| listener.run(task));
         supervisor.spawn(ShutdownStage::Commit, "committer", |task| committer.run(task));

@@ -6,6 +6,7 @@
 use std::sync::Arc;
 
 use super::dialects::{Decoded, TopicRouter};
+use super::noise::{NoiseMeter, NoisyDevices};
 use super::note_limit::NoteLimit;
 use super::queue::{Arrivals, Queue};
 use super::side_paths::payloads::PayloadConsumers;
@@ -13,7 +14,6 @@ use super::side_paths::rebirths::Rebirths;
 use super::side_paths::replies::PostReplies;
 use crate::engine::fleet::Fleet;
 use crate::engine::leases::Leases;
-use crate::engine::store::Store;
 use crate::engine::watermark::Checkpoint;
 use crate::model::{self, Evidence, Millis, Payload, Signal};
 use crate::mqtt::Message;
@@ -23,7 +23,6 @@ use crate::runtime::{Counter, Metrics};
 
 pub struct Reader {
     router: Arc<TopicRouter>,
-    store: Store,
     fleet: Fleet,
     leases: Leases,
     replies: PostReplies,
@@ -35,6 +34,7 @@ pub struct Reader {
     arrivals: Arrivals,
     rebirths: Rebirths,
     note_limit: NoteLimit,
+    noise: NoiseMeter,
     /// When the current read arrived. The clock is read once for all of its messages.
     arrival: Option<Millis>,
     messages: Counter,
@@ -45,16 +45,15 @@ pub struct Reader {
 impl Reader {
     pub fn new(
         router: Arc<TopicRouter>,
-        store: Store,
         fleet: Fleet,
         leases: Leases,
         replies: PostReplies,
         consumers: PayloadConsumers,
+        noisy: NoisyDevices,
         metrics: &Metrics,
     ) -> Self {
         Self {
             router,
-            store,
             fleet,
             leases,
             replies,
@@ -65,6 +64,7 @@ impl Reader {
             arrivals: Arrivals::default(),
             rebirths: Rebirths::default(),
             note_limit: NoteLimit::new(metrics),
+            noise: NoiseMeter::new(noisy),
             arrival: None,
             messages: metrics.counter("ingest_messages", "Messages read from the broker"),
             invalid_keys: metrics
@@ -86,6 +86,9 @@ impl Reader {
             match item {
                 Decoded::Signal { mut signal, payload } => {
                     self.fleet.resolve(&mut signal.device);
+                    if index == 0 {
+                        self.noise.count(&signal.device, message.payload.len());
+                    }
                     if matches!(&signal.evidence, Evidence::Note(note) if !self.note_limit.admits(&signal.device, note))
                     {
                         continue;
@@ -97,7 +100,7 @@ impl Reader {
                     // one is the holder of the lease on the device's partition.
                     let is_ours = || match !info.ordered && (self.shares || self.peer_shares) {
                         true => self.shares,
-                        false => self.leases.holds(self.store.partition_of(&signal.device)),
+                        false => self.leases.holds_device(&signal.device),
                     };
                     if payload.is_some() && signal.via.is_none() {
                         self.replies.answer(message, is_ours);
@@ -137,6 +140,7 @@ impl Reader {
     /// Queues what has been read since the last call, and returns the number of that read.
     pub fn flush(&mut self, queue: &Queue, checkpoint: Option<Checkpoint>, term: Millis) -> u64 {
         self.arrival = None;
+        self.noise.end_window_if_due();
         self.rebirths.finish_read(&self.fleet, &mut self.arrivals.signals);
         queue.push(&mut self.arrivals, checkpoint, term)
     }

@@ -1,36 +1,51 @@
 //! Each device's activity log, which says what hooks did for it. The latest entries are kept until a week after the
 //! last one was written.
 //!
-//! Writing the same entry twice stores it once, and nothing is written for a device that has been deleted.
+//! Writing the same entry twice stores it once, and nothing is written for a device that has been deleted. When
+//! entries come faster than usual, they go to the journal in `activity_journal.rs` instead of the device's own key.
 
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::{SLICE, Store};
+use super::{MemoryPressure, SLICE, Store};
 use crate::model::{Activity, DurationMs, Key, Millis};
 use crate::redis::{BULK_CALLS, Priority, Script, StoreError, StoreResult, Value, script};
 
 static ACTIVITY: Script = script!([], "lua/activity.lua");
 
 const ENTRIES: i64 = 50;
-const LIFETIME: DurationMs = DurationMs::seconds(7 * 86_400);
+pub(super) const LIFETIME: DurationMs = DurationMs::seconds(7 * 86_400);
 
 impl Store {
     pub async fn record_activity(&self, entries: Vec<(Key, Activity)>) -> StoreResult<()> {
-        self.write_activity(entries.into_iter().map(|(device, entry)| (device, entry.at, entry.encode())).collect())
-            .await
+        let journal = &self.0.activity_journal;
+        if entries.is_empty() || self.memory_pressure().await >= MemoryPressure::High {
+            journal.dropped.inc_by(entries.len() as u64);
+        } else if journal.leaves_to_devices(entries.len()) {
+            let encode = |(device, entry): (Key, Activity)| (device, entry.at, entry.encode());
+            self.write_activity(entries.into_iter().map(encode).collect()).await?;
+        } else {
+            journal.add(entries.iter().map(|(device, entry)| (self.partition_of(device), device, entry)));
+        }
+        Ok(())
     }
 
     /// Deletes each device's entries up to the time given with it.
     pub async fn forget_activity(&self, devices: Vec<(Key, Millis)>) -> StoreResult<()> {
+        self.hide_in_journal(&devices).await?;
         self.write_activity(devices.into_iter().map(|(device, at)| (device, at, String::new())).collect()).await
     }
 
     /// Newest first.
     pub async fn activity(&self, device: &str) -> StoreResult<Vec<Activity>> {
         let key = self.0.keys.of(self.partition_of(device)).activity(device);
-        let entries: Vec<String> =
-            self.0.redis.command(Priority::High, "ZREVRANGE", key, [0.into(), (-1).into()]).await?;
-        entries.iter().map(|json| serde_json::from_str(json).map_err(|_| StoreError::malformed("activity"))).collect()
+        let own = self.0.redis.command::<Vec<String>>(Priority::High, "ZREVRANGE", key, [0.into(), (-1).into()]);
+        let (own, mut entries) = tokio::try_join!(own, self.activity_in_journal(device))?;
+        for json in own {
+            entries.push(serde_json::from_str(&json).map_err(|_| StoreError::malformed("activity"))?);
+        }
+        entries.sort_by_key(|entry| std::cmp::Reverse(entry.at));
+        entries.truncate(ENTRIES as usize);
+        Ok(entries)
     }
 
     /// The time up to which a hook has handled the events of a device.

@@ -8,12 +8,13 @@ use futures::future::try_join_all;
 
 use super::keys::{CANARY_PREFIX, Partition};
 use super::members::WatermarkState;
-use super::{CHANGES, NEXT_DEADLINES, PARTITION, RULES, SLICE, Store, codec, device_script};
+use super::{CHANGES, NEXT_DEADLINES, PARTITION, RULES, SHORTCUTS, SLICE, Store, codec, device_script, values};
 use crate::model::{ConnectionDoubt, Evidence, Key, Millis, Signal};
 use crate::redis::{CLOCK, ConversionResult, FromValue, Priority, RedisKey, Script, StoreResult, Value, script};
 
 static DUE: Script = script!([CLOCK, PARTITION, NEXT_DEADLINES], "lua/due.lua");
-static OFFLINE: Script = device_script!([CHANGES, NEXT_DEADLINES], "lua/offline.lua");
+static EXPIRIES: Script = script!([CLOCK, PARTITION, NEXT_DEADLINES], "lua/expiries.lua");
+static OFFLINE: Script = device_script!([CHANGES, SHORTCUTS, NEXT_DEADLINES], "lua/offline.lua");
 static SETTLE: Script = device_script!([CHANGES], "lua/settle.lua");
 static DOUBT: Script = script!([CLOCK, PARTITION, RULES], "lua/doubt.lua");
 static STALE: Script = device_script!([], "lua/stale.lua");
@@ -40,10 +41,19 @@ impl FromValue for NextDeadlines {
 }
 
 pub struct DueDevices {
-    pub devices: Vec<Key>,
-    /// Set if more devices may be due. Pass it as `after` in the next call.
-    pub more_after: Option<Millis>,
+    /// Their keys are gone, and the watermark has passed their time.
+    pub lapsed: Vec<Key>,
+    /// Their deadlines are near or past. Their keys may have been extended since.
+    pub near: Vec<Key>,
     pub deadlines: NextDeadlines,
+}
+
+/// When a device's status key expires, unless it reports again.
+pub struct Expiry {
+    pub device: Key,
+    /// The first time at which the key is gone. For one that was gone already, it is `checked_at`.
+    pub gone_at: Millis,
+    pub checked_at: Millis,
 }
 
 /// One caller's cursor in the scan that applies changed timeouts.
@@ -54,44 +64,88 @@ pub struct RetimeCursor {
 }
 
 impl Store {
-    /// Lists up to [`SLICE`] devices for [`Store::offline`] to check: those whose key has expired and whose time the
-    /// watermark has passed, and those whose deadline is later than `after` and at most `ahead` from now.
+    /// Lists up to `limit` devices of each kind, the earliest first. A deadline is near if it is at most `ahead` from now.
     pub async fn due(
         &self,
         partition: Partition,
-        after: Millis,
         ahead: Millis,
         watermarks: WatermarkState,
+        limit: usize,
     ) -> StoreResult<DueDevices> {
-        let arguments =
-            vec![after.into(), ahead.into(), self.trusted_watermark(watermarks).into(), (SLICE as i64).into()];
-        let (more_after, devices, deadlines): (Option<Millis>, String, Value) =
+        let arguments = vec![ahead.into(), self.trusted_watermark(watermarks).into(), (limit as i64).into()];
+        let (deadlines, lapsed, near): (Value, String, String) =
             self.eval_on_partition(Priority::High, &DUE, partition, &[], arguments).await?;
-        Ok(DueDevices { devices: codec::keys(&devices), more_after, deadlines: deadlines.convert()? })
+        Ok(DueDevices { lapsed: codec::keys(&lapsed), near: codec::keys(&near), deadlines: deadlines.convert()? })
+    }
+
+    /// Reads when the keys of up to [`SLICE`] devices of one partition expire, and moves their deadlines there.
+    pub async fn expiries(&self, partition: Partition, devices: &[Key]) -> StoreResult<(Vec<Expiry>, NextDeadlines)> {
+        let (names, arguments) = (Vec::from_iter(devices.iter().map(Key::as_str)), vec![self.prefix_length(partition)]);
+        let (times, deadlines): (Value, Value) =
+            self.eval_on_partition(priority_for(&names), &EXPIRIES, partition, &names, arguments).await?;
+        let (times, deadlines): (Vec<Millis>, NextDeadlines) = (times.convert()?, deadlines.convert()?);
+        let times = times.into_iter().chain(std::iter::repeat(deadlines.now));
+        let expiry =
+            |(device, gone_at): (&Key, _)| Expiry { device: device.clone(), gone_at, checked_at: deadlines.now };
+        Ok((devices.iter().zip(times).map(expiry).collect(), deadlines))
     }
 
     /// Runs the offline script on up to [`SLICE`] devices of one partition. It checks each status key again, and
     /// takes a device offline only if its key is gone and `watermarks` shows that no report can still be on its way.
+    ///
+    /// It is not known when these keys expired, so a device that has not lapsed yet needs a second call.
     pub async fn offline(
         &self,
         partition: Partition,
         devices: &[Key],
         watermarks: WatermarkState,
     ) -> StoreResult<NextDeadlines> {
-        let devices: Vec<&str> = devices.iter().map(Key::as_str).collect();
-        let mut arguments: Vec<Value> =
-            vec![self.trusted_watermark(watermarks).into(), watermarks.recovery.into(), watermarks.grace.into()];
-        arguments.extend(devices.iter().map(|&device| Value::from(device)));
-        // A few timeouts should not wait behind a flood of reports.
-        let priority = if devices.len() <= SLICE / 4 { Priority::High } else { Priority::Bulk };
-        self.eval_on_partition(priority, &OFFLINE, partition, &devices, arguments).await
+        self.run_offline(partition, &Vec::from_iter(devices.iter().map(Key::as_str)), watermarks, None).await
     }
 
-    /// [`Store::offline`] for any number of devices from any partitions.
-    pub async fn offline_all(&self, devices: Vec<Key>, watermarks: WatermarkState) -> StoreResult<()> {
-        for (partition, devices) in self.by_partition(devices, Key::as_str) {
+    /// Like [`Store::offline`], but one call is enough once the watermark has passed all the expiries.
+    pub async fn offline_after(
+        &self,
+        partition: Partition,
+        expiries: &[Expiry],
+        watermarks: WatermarkState,
+    ) -> StoreResult<NextDeadlines> {
+        let times = expiries.iter().map(|it| it.checked_at).min().zip(expiries.iter().map(|it| it.gone_at).max());
+        let devices = Vec::from_iter(expiries.iter().map(|expiry| expiry.device.as_str()));
+        self.run_offline(partition, &devices, watermarks, times).await
+    }
+
+    async fn run_offline(
+        &self,
+        partition: Partition,
+        devices: &[&str],
+        watermarks: WatermarkState,
+        times: Option<(Millis, Millis)>,
+    ) -> StoreResult<NextDeadlines> {
+        let mut arguments: Vec<Value> =
+            vec![self.trusted_watermark(watermarks).into(), watermarks.recovery.into(), watermarks.grace.into()];
+        arguments.push(self.prefix_length(partition));
+        arguments.extend(times.into_iter().flat_map(<[Millis; 2]>::from).map(Value::from));
+        self.eval_on_partition(priority_for(devices), &OFFLINE, partition, devices, arguments).await
+    }
+
+    /// [`Store::offline`] for those devices, from any partitions, that have no deadline up to `swept_until`.
+    pub async fn offline_unswept(
+        &self,
+        devices: Vec<Key>,
+        swept_until: Millis,
+        watermarks: WatermarkState,
+    ) -> StoreResult<()> {
+        for (partition, devices) in self.by_partition(devices.iter().map(Key::as_str), |device| device) {
             for slice in devices.chunks(SLICE) {
-                self.offline(partition, slice, watermarks).await?;
+                let key = self.0.keys.of(partition).deadlines();
+                let scores: Value = self.0.redis.command(Priority::Bulk, "ZMSCORE", key, values(slice)).await?;
+                let mut scores = scores.into_array().into_iter().map(|score| score.as_f64());
+                let is_unswept = |_: &&str| scores.next().flatten().is_none_or(|at| at as Millis > swept_until);
+                let unswept = Vec::from_iter(slice.iter().copied().filter(is_unswept));
+                if !unswept.is_empty() {
+                    self.run_offline(partition, &unswept, watermarks, None).await?;
+                }
             }
         }
         Ok(())
@@ -160,4 +214,9 @@ impl Store {
         };
         try_join_all(self.partitions().map(finish)).await.map(drop)
     }
+}
+
+/// A few timeouts should not wait behind a flood of reports.
+fn priority_for(devices: &[&str]) -> Priority {
+    if devices.len() <= SLICE / 4 { Priority::High } else { Priority::Bulk }
 }

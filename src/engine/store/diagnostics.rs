@@ -16,6 +16,15 @@ impl Store {
         Ok(())
     }
 
+    pub async fn count_devices(&self) -> StoreResult<u64> {
+        let mut count = 0;
+        for partition in self.partitions() {
+            count +=
+                self.0.redis.command::<u64>(Priority::High, "HLEN", self.0.keys.of(partition).records(), []).await?;
+        }
+        Ok(count)
+    }
+
     /// Returns about `size` devices. They come in hash order, which is as good as a random sample.
     pub async fn sample(&self, size: usize) -> StoreResult<Vec<Key>> {
         let (share, mut devices) = (size.div_ceil(self.partitions().len()) as i64, Vec::new());

@@ -15,14 +15,14 @@ use super::keys::Partition;
 use super::members::Identity;
 use super::{PARTITION, Store, codec};
 use crate::model::{DurationMs, Event, EventId};
-use crate::redis::{CLOCK, Priority, Script, StoreError, StoreResult, script};
+use crate::redis::{CLOCK, Priority, Script, StoreError, StoreResult, Value, script};
 
 static READ: Script = script!([CLOCK, PARTITION], "lua/read.lua");
 static LATEST: Script = script!([PARTITION], "lua/latest.lua");
 static ADVANCE: Script = script!([CLOCK, PARTITION], "lua/advance.lua");
 static TRIM: Script = script!([CLOCK, PARTITION], "lua/trim.lua");
 
-const EVENTS_PER_READ: i64 = 400;
+pub(super) const EVENTS_PER_READ: usize = 400;
 
 /// The end of an entry in one partition's log.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -77,7 +77,7 @@ pub struct LogRead {
     pub to: Position,
     /// Whether there may be more events after `to`.
     pub more: bool,
-    /// Redis's clock at the read, in microseconds.
+    /// Redis's clock at the read, in microseconds. After [`Store::follow_log`] it may be an earlier time.
     pub read_at: u64,
 }
 
@@ -149,6 +149,21 @@ impl LogWatch {
     }
 }
 
+/// The events of the entry at `position`. One that a newer release has written is `None`: failing there would hold up
+/// every later event.
+pub(super) fn parse_entry(
+    partition: Partition,
+    position: Position,
+    lines: &str,
+) -> impl Iterator<Item = Option<Event>> {
+    lines.split('\n').zip(0..).map(move |(line, index)| {
+        let id = EventId { micros: position.micros, partition: partition.0, index, check: 0 };
+        codec::event(line, id)
+            .inspect_err(|_| tracing::debug!(%id, "skipping an event that this release cannot read"))
+            .ok()
+    })
+}
+
 impl Store {
     pub fn watch_log(&self) -> LogWatch {
         LogWatch { heads: self.0.heads.0.subscribe(), taken: LogVersion(vec![0; self.partitions().len()]) }
@@ -164,21 +179,22 @@ impl Store {
             LogCursor::Hook(hook) => hook.to_owned(),
         };
         let (from, follows, read_at, entries): (String, String, u64, Vec<(String, String)>) = self
-            .eval_on_partition(Priority::High, &READ, partition, &[], vec![cursor.into(), EVENTS_PER_READ.into()])
+            .eval_on_partition(
+                Priority::High,
+                &READ,
+                partition,
+                &[],
+                vec![cursor.into(), (EVENTS_PER_READ as i64).into()],
+            )
             .await?;
         let (from, follows) = (from.parse()?, follows.parse()?);
         let mut read = LogRead { partition, events: Vec::new(), from, follows, to: follows, more: false, read_at };
         let mut count = 0;
         for (position, lines) in entries {
             read.to = position.parse()?;
-            for (line, index) in lines.split('\n').zip(0..) {
-                let id = EventId { micros: read.to.micros, partition: partition.0, index, check: 0 };
+            for event in parse_entry(partition, read.to, &lines) {
                 count += 1;
-                match codec::event(line, id) {
-                    Ok(event) => read.events.push(event),
-                    // A newer release has written it. Stopping here would hold up every later event.
-                    Err(_) => tracing::debug!(%id, "skipping an event that this release cannot read"),
-                }
+                read.events.extend(event);
             }
         }
         read.more = count >= EVENTS_PER_READ;
@@ -240,15 +256,14 @@ impl Store {
         limit: u64,
     ) -> StoreResult<Vec<(&'static str, i64)>> {
         let share = limit.div_ceil(self.partitions().len() as u64).min(1 << 52) as i64;
-        let backlogs: Vec<(String, i64)> = self
-            .eval_on_partition(
-                Priority::High,
-                &TRIM,
-                partition,
-                &[],
-                vec![retention.millis().into(), share.into(), format!(" {} ", self.0.hooks.join(" ")).into()],
-            )
-            .await?;
+        let arguments = vec![retention.millis().into(), share.into(), format!(" {} ", self.0.hooks.join(" ")).into()];
+        let backlogs: Vec<(String, i64)> = loop {
+            let (has_more, backlogs): (bool, Value) =
+                self.eval_on_partition(Priority::Bulk, &TRIM, partition, &[], arguments.clone()).await?;
+            if !has_more {
+                break backlogs.convert()?;
+            }
+        };
         let ours = |(name, backlog): (String, i64)| Some((*self.0.hooks.iter().find(|&&hook| hook == name)?, backlog));
         Ok(backlogs.into_iter().filter_map(ours).collect())
     }

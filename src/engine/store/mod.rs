@@ -7,21 +7,27 @@
 //! files adds the operations for one subject.
 
 mod activity;
+mod activity_journal;
 pub mod codec;
 mod deadlines;
+mod devices;
 mod diagnostics;
 mod durability;
 mod keys;
 mod log;
 mod members;
+mod memory;
 mod open;
 mod products;
 #[cfg(test)]
 mod properties;
+mod recent_entries;
 mod registry;
 mod report_tap;
 mod reports;
 mod rhythms;
+#[cfg(test)]
+mod shortcut_tests;
 mod signals;
 mod transfer;
 
@@ -30,11 +36,13 @@ use std::sync::{Arc, Mutex};
 
 use futures::future::BoxFuture;
 
-pub use deadlines::{NextDeadlines, RetimeCursor};
+pub use deadlines::{Expiry, NextDeadlines, RetimeCursor};
+pub use devices::StoredDevice;
 pub use keys::{CANARY_PREFIX, Partition};
 pub use log::{LogCursor, LogRead, LogVersion, Position};
 pub use members::{Absence, HeartbeatReply, Identity, MemberStatus, MembershipLease, WatermarkState};
-pub use registry::{Registered, StoredDevice, values};
+pub use memory::MemoryPressure;
+pub use registry::{Registered, values};
 pub use report_tap::{ReportTap, TappedReports};
 pub use transfer::FleetStamp;
 
@@ -42,8 +50,10 @@ use crate::model::{Key, Millis};
 use crate::redis::{FromValue, Priority, Redis, RedisKey, Script, StoreError, StoreResult, Value};
 use crate::runtime::settings::PresenceSettings;
 use crate::runtime::{Counter, lock};
+use activity_journal::ActivityJournal;
 use keys::{Keys, PartitionKeys};
 use log::Heads;
+use recent_entries::RecentEntries;
 use reports::LearningHints;
 
 /// How many devices one script call takes, which keeps it to a few milliseconds.
@@ -56,6 +66,7 @@ const RECORD: &str = include_str!("lua/lib/record.lua");
 const TIMEOUTS: &str = include_str!("lua/lib/timeouts.lua");
 const TIMING: &str = include_str!("lua/lib/timing.lua");
 const CHANGES: &str = include_str!("lua/lib/changes.lua");
+const SHORTCUTS: &str = include_str!("lua/lib/shortcuts.lua");
 const ENTRY: &str = include_str!("lua/lib/entry.lua");
 const NEXT_DEADLINES: &str = include_str!("lua/lib/outlook.lua");
 const RULES: &str = include_str!("lua/lib/rules.lua");
@@ -86,6 +97,7 @@ struct Shared {
     cleanups: Mutex<Vec<Cleanup>>,
     hooks: Vec<&'static str>,
     heads: Heads,
+    recent: RecentEntries,
     /// The number of devices in each partition, as the last script reported it.
     sizes: Vec<AtomicU64>,
     /// For each partition, the number of calls by this daemon that may have changed a deadline.
@@ -101,6 +113,11 @@ struct Shared {
     watermarks: Mutex<WatermarkState>,
     learning_hints: LearningHints,
     report_tap: ReportTap,
+    activity_journal: ActivityJournal,
+    /// As it was last measured, and when.
+    memory_pressure: tokio::sync::Mutex<Option<(MemoryPressure, tokio::time::Instant)>>,
+    /// The count of interruptions at which the data was last found to be in the newest format.
+    newest_format_at: Mutex<Option<u64>>,
 }
 
 impl Store {
@@ -169,7 +186,7 @@ impl Store {
     }
 
     /// Runs a script that is built on [`PARTITION`], passing the partition's keys and then the status keys of
-    /// `devices`. If the script reports a new head of the log, this wakes the log's readers.
+    /// `devices`.
     async fn eval_on_partition<T: FromValue>(
         &self,
         priority: Priority,
@@ -181,9 +198,27 @@ impl Store {
         let mut keys = self.0.keys.of(partition).core().to_vec();
         keys.extend(self.0.keys.statuses(devices.iter().copied()));
         let _counted = (!devices.is_empty()).then(|| self.count_deadline_change(partition));
-        let (head, result): (String, Value) = self.eval(priority, script, keys, arguments).await?;
-        self.0.heads.observe(partition, head.parse()?);
+        self.eval_with_head(priority, script, partition, keys, arguments).await
+    }
+
+    /// Runs a script that answers with the head of a partition's log. If that is a new one, this wakes the log's readers.
+    async fn eval_with_head<T: FromValue>(
+        &self,
+        priority: Priority,
+        script: &Script,
+        partition: Partition,
+        keys: Vec<RedisKey>,
+        arguments: Vec<Value>,
+    ) -> StoreResult<T> {
+        let interruptions = self.interruptions();
+        let (logged, result): (String, Value) = self.eval(priority, script, keys, arguments).await?;
+        self.0.heads.observe(partition, self.0.recent.add(partition, &logged, interruptions)?);
         Ok(result.convert()?)
+    }
+
+    /// The argument with which a script finds the devices' names in their status keys.
+    fn prefix_length(&self, partition: Partition) -> Value {
+        (self.0.keys.of(partition).status_prefix_length() as i64).into()
     }
 
     /// Runs a script. If the script finds that Redis has lost its data, this recreates the partitions and still

@@ -5,17 +5,19 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use futures::future::try_join_all;
 
+use super::activity_journal::ActivityJournal;
 use super::keys::{Keys, Partition};
 use super::log::Heads;
+use super::recent_entries::RecentEntries;
 use super::{RULES, Shared, Store, keys};
 use crate::model::Timeout;
 use crate::redis::{CLOCK, Priority, Redis, Script, StoreError, StoreResult, Value, script};
-use crate::runtime::Metrics;
 use crate::runtime::settings::Settings;
+use crate::runtime::{Metrics, lock};
 
 /// The newest format that this release reads. It rises with any change to stored data that an older release would
-/// misread. Format 2 adds learned timeouts, and products that have a schedule.
-const FORMAT_VERSION: u32 = 2;
+/// misread. Format 2 adds learned timeouts, and products that have a schedule. Format 3 adds packed alarms.
+const FORMAT_VERSION: u32 = 3;
 /// Data is marked with this format until it needs a newer one, so that an older release can open it for as long as
 /// possible.
 const BASE_FORMAT: u32 = 1;
@@ -24,9 +26,10 @@ const LEARNING_FORMAT: u32 = 2;
 pub(super) const UNFINISHED_RESTORE: u32 = 9999;
 
 /// The hooks that a setting of this release turns off. Any other that we do not run is a newer release's.
-const OPTIONAL_HOOKS: &str = "history availability";
+const OPTIONAL_HOOKS: &str = "history availability status-topics";
 
 static FORMAT: Script = script!([], "lua/format.lua");
+static UPGRADE: Script = script!([], "lua/upgrade.lua");
 static PREPARE: Script = script!([CLOCK, RULES], "lua/prepare.lua");
 
 impl Redis {
@@ -76,6 +79,7 @@ impl Store {
             presence: settings.presence.clone(),
             cleanups: Default::default(),
             heads: Heads::new(partitions),
+            recent: RecentEntries::new(partitions),
             sizes: (0..partitions).map(|_| AtomicU64::new(0)).collect(),
             deadline_changes: (0..partitions).map(|_| AtomicU64::new(0)).collect(),
             capacity_lock: Default::default(),
@@ -85,6 +89,9 @@ impl Store {
             watermarks: Default::default(),
             learning_hints: Default::default(),
             report_tap: Default::default(),
+            activity_journal: ActivityJournal::new(partitions, metrics),
+            memory_pressure: Default::default(),
+            newest_format_at: Default::default(),
             hooks,
             redis,
         }))
@@ -97,10 +104,24 @@ impl Store {
         self.copy_all_rules().await
     }
 
-    /// False if no timeout has ever been set to `auto`.
+    /// If false, no timeout has ever been set to `auto`.
     pub async fn may_learn(&self) -> StoreResult<bool> {
-        let format: Option<u32> = self.0.redis.command(Priority::High, "HGET", keys::FLEET, ["format".into()]).await?;
-        Ok(format >= Some(LEARNING_FORMAT))
+        let fields = ["format".into(), "fixed".into()];
+        let stored: Vec<Option<u32>> = self.0.redis.command(Priority::High, "HMGET", keys::FLEET, fields).await?;
+        Ok(matches!(stored[..], [Some(LEARNING_FORMAT..), None | Some(0)]))
+    }
+
+    /// Whether the data is in the newest format. With `may_upgrade`, it is marked so as soon as every daemon reads that.
+    pub async fn has_newest_format(&self, may_upgrade: bool) -> StoreResult<bool> {
+        let interruptions = self.interruptions();
+        if *lock(&self.0.newest_format_at) == Some(interruptions) {
+            return Ok(true);
+        }
+        let (keys, arguments) =
+            (vec![keys::FLEET, keys::MEMBERS], vec![FORMAT_VERSION.into(), i64::from(may_upgrade).into()]);
+        let is_newest: bool = self.0.redis.eval(Priority::High, &UPGRADE, keys, arguments).await?;
+        *lock(&self.0.newest_format_at) = is_newest.then_some(interruptions);
+        Ok(is_newest)
     }
 
     /// Marks the data with the format that these settings need. Call it before they are stored.

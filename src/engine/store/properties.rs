@@ -90,7 +90,7 @@ async fn perform(step: &Step, store: &Store, server: &Server) {
                 watermark: if watermark_is_current { i64::MAX / 2 } else { 0 },
                 ..WatermarkState::default()
             };
-            store.offline_all(vec![Key::trusted(device)], watermarks).await.unwrap();
+            store.offline(store.partition_of(device), &[Key::trusted(device)], watermarks).await.unwrap();
             let after = store.inspect(&[Key::trusted(device)]).await.unwrap().remove(0).map(|found| found.record);
             assert!(after == before || (watermark_is_current && !key_was_live), "a verdict without cause");
         }

@@ -1,27 +1,18 @@
-//! Registers, reads and deletes devices in Redis.
+//! Registers and deletes devices in Redis.
 
 use std::time::Duration;
 
 use futures::future::try_join_all;
 
 use super::keys::Partition;
-use super::{CHANGES, ENTRY, SLICE, Store, codec, device_script, keys};
-use crate::model::{Details, EntryVersion, Key, Millis, Presence, Record, Registration, Timeout, now};
+use super::{CHANGES, ENTRY, SLICE, Store, StoredDevice, codec, device_script, keys};
+use crate::model::{EntryVersion, Key, Millis, Registration, Timeout, now};
 use crate::redis::{Priority, Script, StoreError, StoreResult, Value, script};
 use crate::runtime::lock;
 
 static REGISTER: Script = device_script!([CHANGES, ENTRY], "lua/register.lua");
 static REMOVE: Script = device_script!([CHANGES, ENTRY], "lua/remove.lua");
 static LOCK: Script = script!([], "lua/lock.lua");
-static INSPECT: Script = device_script!([ENTRY], "lua/inspect.lua");
-
-/// A device as it was read from Redis at one moment.
-#[derive(Debug, Clone)]
-pub struct StoredDevice {
-    pub presence: Presence,
-    pub details: Details,
-    pub version: EntryVersion,
-}
 
 /// The outcome of writing registry entries.
 #[derive(Debug, Default)]
@@ -131,74 +122,11 @@ impl Store {
         }
         Ok(())
     }
-
-    /// The presence of each device, in the order asked.
-    pub async fn inspect(&self, devices: &[Key]) -> StoreResult<Vec<Option<Presence>>> {
-        Ok(self.read(devices, false).await?.into_iter().map(|found| found.map(|device| device.presence)).collect())
-    }
-
-    /// The presence and the details of each device, in the order asked.
-    pub async fn inspect_fully(&self, devices: &[Key]) -> StoreResult<Vec<Option<StoredDevice>>> {
-        self.read(devices, true).await
-    }
-
-    async fn read(&self, devices: &[Key], with_details: bool) -> StoreResult<Vec<Option<StoredDevice>>> {
-        self.read_per_device(devices, |partition, slice| async move {
-            let arguments = [vec![i64::from(with_details).into()], values(&slice)].concat();
-            let lines: String = self.eval_on_partition(Priority::High, &INSPECT, partition, &slice, arguments).await?;
-            lines.split('\n').map(|line| (!line.is_empty()).then(|| codec::inspected(line)).transpose()).collect()
-        })
-        .await
-    }
-
-    /// Reads one value for each device, and returns the values in the order of `devices`. `read` is called with up to
-    /// [`SLICE`] devices of one partition at a time.
-    pub async fn read_per_device<'a, T, F>(
-        &self,
-        devices: &'a [Key],
-        read: impl Fn(Partition, Vec<&'a str>) -> F,
-    ) -> StoreResult<Vec<T>>
-    where
-        T: Default + Clone,
-        F: Future<Output = StoreResult<Vec<T>>>,
-    {
-        let groups = self.by_partition(devices.iter().enumerate(), |(_, device)| device);
-        let (mut positions, mut calls) = (Vec::new(), Vec::new());
-        for (partition, group) in &groups {
-            for slice in group.chunks(SLICE) {
-                positions.extend(slice.iter().map(|(position, _)| *position));
-                calls.push(read(*partition, slice.iter().map(|(_, device)| device.as_str()).collect()));
-            }
-        }
-        let mut ordered = vec![T::default(); devices.len()];
-        for (position, value) in positions.into_iter().zip(try_join_all(calls).await?.into_iter().flatten()) {
-            ordered[position] = value;
-        }
-        Ok(ordered)
-    }
-
-    /// Visits every record of a partition. A record that changes during the scan may be seen in either state, or
-    /// twice.
-    pub async fn scan_records(&self, partition: Partition, mut visit: impl FnMut(&str, Record)) -> StoreResult<()> {
-        let key = self.0.keys.of(partition).records();
-        self.redis()
-            .scan_bytes(key, |device, stored| codec::stored_record(stored).map(|record| visit(device, record)))
-            .await
-    }
-
-    pub async fn scan_details(&self, partition: Partition, mut visit: impl FnMut(&str, Details)) -> StoreResult<()> {
-        let key = self.0.keys.of(partition).details();
-        self.redis().scan(key, |device, json| details(json).map(|details| visit(device, details))).await
-    }
 }
 
 /// Converts device keys to arguments of a command or script.
 pub fn values(devices: &[&str]) -> Vec<Value> {
     devices.iter().map(|&device| device.into()).collect()
-}
-
-fn details(json: &str) -> StoreResult<Details> {
-    serde_json::from_str(json).map_err(|_| StoreError::malformed("device"))
 }
 
 /// Encodes an entry as one argument of `register.lua`.

@@ -22,6 +22,10 @@ static LEARN: Script = script!([CLOCK, PARTITION, LEARNER, RHYTHM, RECORD, TIMEO
 /// Extending a key is several times cheaper than a change of status, so more devices fit in one call.
 const REFRESH_SLICE: usize = 8 * SLICE;
 
+/// A batch of this many reports is first tested with a sample of [`SAMPLE`].
+const SAMPLED_BATCH: usize = 2 * REFRESH_SLICE;
+const SAMPLE: usize = 40;
+
 /// The reports that a script has left alone.
 #[derive(Default)]
 struct Leftovers<T> {
@@ -33,6 +37,9 @@ struct Leftovers<T> {
 impl Store {
     /// Extends the status keys. Returns the reports that need `signal.lua`, and those for which a call failed.
     pub(super) async fn extend_keys(&self, mut reports: Vec<Signal>) -> Vec<Signal> {
+        if self.have_no_keys(&reports).await {
+            return reports;
+        }
         let hints = &self.0.learning_hints;
         let hinted = reports.extract_if(.., |report| hints.contains(&report.device)).collect();
         for report in self.learn(hinted).await {
@@ -43,6 +50,20 @@ impl Store {
         learning.iter().for_each(|report| hints.insert(&report.device));
         missed.extend(self.learn(learning).await);
         missed
+    }
+
+    /// Whether a large batch seems to be of devices that are coming online, as a fleet does after an outage. The fast
+    /// path would then be wasted on it. `signal.lua` can handle any report, so a wrong answer costs only time.
+    async fn have_no_keys(&self, reports: &[Signal]) -> bool {
+        if reports.len() < SAMPLED_BATCH || self.0.redis.is_cluster() {
+            return false;
+        }
+        let sample = reports.iter().step_by(reports.len() / SAMPLE).map(|report| report.device.as_str());
+        let mut keys = self.0.keys.statuses(sample);
+        let (Some(first), others) = (keys.next(), keys.map(|key| key.into_bytes().into()).collect_vec()) else {
+            return false;
+        };
+        matches!(self.0.redis.command(Priority::Bulk, "EXISTS", first, others).await, Ok(0u64))
     }
 
     async fn learn(&self, mut reports: Vec<Signal>) -> Vec<Signal> {
@@ -79,9 +100,9 @@ impl Store {
     /// `reports` must be sorted by partition.
     fn learn_slice(&self, reports: &[Signal]) -> impl Future<Output = StoreResult<Leftovers<usize>>> + use<'_> {
         let groups = reports.iter().map(|report| self.partition_of(&report.device)).dedup_with_count().collect_vec();
-        let first = self.0.keys.of(groups[0].1);
-        let (mut keys, mut arguments) = (first.core().to_vec(), Vec::from(self.watch_arguments()));
-        arguments.push((first.status_prefix_length() as i64).into());
+        let first = groups[0].1;
+        let (mut keys, mut arguments) = (self.0.keys.of(first).core().to_vec(), Vec::from(self.watch_arguments()));
+        arguments.push(self.prefix_length(first));
         let mut statuses = self.0.keys.statuses(reports.iter().map(|report| report.device.as_str()));
         for &(size, partition) in &groups {
             keys.extend([self.0.keys.of(partition).records(), self.0.keys.of(partition).deadlines()]);

@@ -9,12 +9,12 @@ use std::sync::atomic::Ordering;
 use futures::stream::{self, StreamExt};
 
 use super::keys::Partition;
-use super::{CHANGES, SLICE, Store, codec, device_script};
+use super::{CHANGES, SHORTCUTS, SLICE, Store, codec, device_script};
 use crate::model::{Evidence, Key, Millis, Refusal, RetainFlag, Signal};
 use crate::redis::{Priority, Script, StoreError, StoreResult, Value};
 use crate::runtime::settings::UnknownDevices;
 
-static SIGNAL: Script = device_script!([CHANGES], "lua/signal.lua");
+static SIGNAL: Script = device_script!([CHANGES, SHORTCUTS], "lua/signal.lua");
 
 /// Gives the time after which Redis must reject a write.
 type WriteDeadline<'a> = &'a (dyn Fn() -> Millis + Sync);
@@ -89,7 +89,8 @@ impl Store {
         let binds = i64::from(self.0.presence.bind_children);
         let mut arguments: Vec<Value> = vec![registers.into(), remaining.into(), until().into(), binds.into()];
         arguments.extend(self.watch_arguments());
-        arguments.extend(signals.iter().map(|signal| Value::from(encode(signal))));
+        arguments.push(self.prefix_length(partition));
+        arguments.extend(encode(signals));
         let (size, refused): (u64, Vec<(usize, String)>) =
             self.eval_on_partition(Priority::Bulk, &SIGNAL, partition, &devices, arguments).await?;
         self.set_partition_size(partition, size);
@@ -115,8 +116,24 @@ impl Store {
     }
 }
 
-/// Encodes a signal as one argument of `signal.lua`.
-fn encode(signal: &Signal) -> String {
+/// The last arguments of `signal.lua`. Most signals of a large slice differ only in their device, and so share one.
+fn encode(signals: &[Signal]) -> impl Iterator<Item = Value> {
+    const _: () = assert!(SLICE < u8::MAX as usize, "a byte must be able to number the signals");
+    let (mut descriptions, mut line) = (Vec::<String>::new(), String::new());
+    let number = |signal| {
+        line.clear();
+        describe(signal, &mut line);
+        let index = descriptions.iter().rposition(|other| *other == line).unwrap_or_else(|| {
+            descriptions.push(line.clone());
+            descriptions.len() - 1
+        });
+        index as u8 + 1
+    };
+    let order = Value::Bytes(signals.iter().map(number).collect());
+    std::iter::once(order).chain(descriptions.into_iter().map(Value::from))
+}
+
+fn describe(signal: &Signal, line: &mut String) {
     let (verb, argument): (&str, &dyn Display) = match &signal.evidence {
         Evidence::Report => ("report", &""),
         Evidence::State { seen_at: Some(at) } => ("state", at),
@@ -136,13 +153,11 @@ fn encode(signal: &Signal) -> String {
         Evidence::Retime => ("retime", &""),
         Evidence::Note(note) => ("note", &serde_json::json!(note)),
     };
-    let mut line = String::with_capacity(64);
     let gateway = signal.via.as_deref().unwrap_or_default();
     let retained = match signal.retained {
         RetainFlag::No => "",
         RetainFlag::Assumed => "?",
         RetainFlag::Yes => "1",
     };
-    write!(line, "{}\t{}\t{verb}\t{gateway}\t{retained}\t{argument}", signal.device, signal.product).ok();
-    line
+    write!(line, "{}\t{verb}\t{gateway}\t{retained}\t{argument}", signal.product).ok();
 }

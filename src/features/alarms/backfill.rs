@@ -71,12 +71,11 @@ impl Alarms {
         self.fleet.synced().await?;
         let (mut count, devices) = (0, self.fleet.index().keys(&offline_devices(rule)));
         for devices in devices.chunks(SLICE) {
-            let (presences, (_, texts)) =
+            let (presences, (_, stored)) =
                 tokio::try_join!(self.store.inspect(devices), self.alarm_store.open_alarms(devices))?;
-            for (presence, text) in presences.into_iter().zip(texts) {
-                let alarms: Vec<_> = text.split('\n').skip(1).map(Alarm::decode).collect::<Result<_, _>>()?;
+            for (presence, open) in presences.into_iter().zip(stored) {
                 let is_missed = presence.is_some_and(|it| is_in_state(AlarmTrigger::Offline, &it.record));
-                count += u64::from(is_missed && !alarms.iter().any(|alarm| alarm.is_active_under(name)));
+                count += u64::from(is_missed && !open.alarms.iter().any(|alarm| alarm.is_active_under(name)));
             }
         }
         Ok(count)

@@ -6,11 +6,11 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 
 use super::Alarms;
-use super::index::AlarmSummary;
 use super::record::Alarm;
-use super::store::IndexEntries;
+use super::store::OpenAlarms;
 use super::transitions::AlarmTransitions;
 use super::trigger::AlarmTrigger;
+use super::writes::AlarmWriter;
 use crate::model::{DurationMs, Key, Millis};
 use crate::redis::{StoreResult, UnitOfWork};
 
@@ -30,9 +30,7 @@ pub struct AlarmChanges<'a> {
 pub(super) struct DeviceAlarms {
     pub alarms: Vec<Alarm>,
     /// The alarms as they were read, at the same indexes.
-    before: Vec<Alarm>,
-    /// The device's entry in `ALARMS_OPEN` as it was read, which the commit expects to be unchanged.
-    entry: String,
+    before: OpenAlarms,
 }
 
 impl<'a> AlarmChanges<'a> {
@@ -51,16 +49,13 @@ impl<'a> AlarmChanges<'a> {
         devices.sort();
         devices.dedup();
         devices.retain(|device| !self.by_device.contains_key(device));
-        let (now, texts) = self.transitions.alarms.alarm_store.open_alarms(&devices).await?;
+        let (now, stored) = self.transitions.alarms.alarm_store.open_alarms(&devices).await?;
         (self.transitions.now, self.transitions.silences) = (now, self.transitions.policy.active_silences(now));
         let AlarmTransitions { alarms, policy, labels, scheduled, .. } = &mut self.transitions;
         labels.read(&alarms.store, policy, &devices).await?;
         scheduled.read(&alarms.store, &policy.timetable, &devices).await?;
-        for (device, text) in devices.into_iter().zip(texts) {
-            let mut lines = text.split('\n');
-            let entry = lines.next().unwrap_or_default().to_owned();
-            let alarms: Vec<_> = lines.map(Alarm::decode).collect::<Result<_, _>>()?;
-            self.by_device.insert(device, DeviceAlarms { before: alarms.clone(), alarms, entry });
+        for (device, before) in devices.into_iter().zip(stored) {
+            self.by_device.insert(device, DeviceAlarms { alarms: before.alarms.clone(), before });
         }
         Ok(())
     }
@@ -100,10 +95,10 @@ impl<'a> AlarmChanges<'a> {
     /// gateway's alarm that covered it has ended.
     pub(super) fn mark_due(&mut self, id: &str, device: &Key, cutoff: Millis) {
         let device_alarms = self.by_device.entry(device.clone()).or_default();
-        match device_alarms.before.iter().position(|alarm| alarm.id == id) {
+        match device_alarms.before.alarms.iter().position(|alarm| alarm.id == id) {
             None => self.transitions.transaction.drop_due_alarm(id, device),
             Some(index) => {
-                device_alarms.before[index].lifecycle.due = Some(DUE_ONLY_IN_INDEX);
+                device_alarms.before.alarms[index].lifecycle.due = Some(DUE_ONLY_IN_INDEX);
                 device_alarms.alarms[index].lifecycle.due.get_or_insert(cutoff);
             }
         }
@@ -111,24 +106,11 @@ impl<'a> AlarmChanges<'a> {
 
     pub async fn close(mut self) -> StoreResult<UnitOfWork> {
         self.schedule_notifications().await?;
-        let (mut transaction, mut listed_anew) = (self.transitions.transaction, Vec::new());
-        for (device, DeviceAlarms { alarms, before, entry }) in &self.by_device {
-            transaction.expect_alarms(device, entry);
-            if alarms == before {
-                continue;
-            }
-            transaction.set_open_alarms(device, alarms.iter().filter(|it| it.is_open()).map(|it| it.id.as_str()));
-            for (index, alarm) in alarms.iter().enumerate().filter(|(index, alarm)| before.get(*index) != Some(alarm)) {
-                let json = alarm.should_be_stored().then(|| serde_json::to_string(alarm).ok()).flatten();
-                let old = before.get(index).map_or_else(IndexEntries::default, Alarm::index_entries);
-                transaction.write_alarm(&alarm.id, device, &json.unwrap_or_default(), &old, &alarm.index_entries());
-                if before.get(index).and_then(AlarmSummary::of) != AlarmSummary::of(alarm) {
-                    listed_anew.push(alarm.id.as_str());
-                }
-            }
-        }
-        transaction.list_changed_alarms(&listed_anew);
-        Ok(transaction)
+        let AlarmTransitions { alarms: Alarms { store, settings, .. }, transaction, .. } = self.transitions;
+        let has_changes = self.by_device.values().any(|device| device.alarms != device.before.alarms);
+        let mut writer = AlarmWriter::new(transaction, has_changes && store.has_newest_format(settings.packed).await?);
+        self.by_device.iter().for_each(|(device, it)| writer.write(device, &it.before, &it.alarms));
+        Ok(writer.finish())
     }
 
     /// Makes each alarm that awaits a notification due when its rule sends the next one.

@@ -52,24 +52,27 @@ impl AlarmIndex {
         let known = self.position.filter(|&(_, at_load)| at_load == interruptions).map(|(commits, _)| commits);
         let changes = store.changes_after(known).await?;
         // A daemon of an earlier release lists no changes, so the totals are compared too.
-        match changes.ids.filter(|ids| !ids.is_empty() || changes.listed == self.alarms.len()) {
-            Some(ids) => {
-                let records = store.records(&ids).await?;
-                ids.iter().for_each(|id| drop(self.alarms.remove(id.as_str())));
-                records.iter().try_for_each(|json| self.add(json))?;
-            }
+        match changes.alarms.filter(|changed| !changed.is_empty() || changes.listed == self.alarms.len()) {
+            Some(changed) => self.update(store, &changed).await?,
             None => {
                 *self = Self::default();
-                store.scan_records(|json| self.add(json)).await?;
+                store.scan(|alarm| self.add(alarm)).await?;
+                self.update(store, &store.changes_after(Some(changes.commits)).await?.alarms.unwrap_or_default())
+                    .await?;
             }
         }
         self.position = Some((changes.commits, interruptions));
         Ok(())
     }
 
-    fn add(&mut self, json: &str) -> StoreResult<()> {
-        let alarm = Alarm::decode(json)?;
-        self.alarms.extend(AlarmSummary::of(&alarm).map(|summary| (alarm.id.into(), summary)));
+    async fn update(&mut self, store: &AlarmStore, changed: &[(Key, String)]) -> StoreResult<()> {
+        let found = store.find(changed).await?;
+        changed.iter().for_each(|(_, id)| drop(self.alarms.remove(id.as_str())));
+        found.into_iter().for_each(|alarm| self.add(alarm));
         Ok(())
+    }
+
+    fn add(&mut self, alarm: Alarm) {
+        self.alarms.extend(AlarmSummary::of(&alarm).map(|summary| (alarm.id.into(), summary)));
     }
 }

@@ -4,13 +4,15 @@ use crate::notify::key;
 use crate::redis::RedisKey;
 
 /// A hash of the timer's progress: the cutoff and unfinished notifications of its pass, and the revisions last applied.
-/// It also counts the entries that have been added to [`ALARM_CHANGES`].
+/// It also counts the entries that have been added to [`ALARM_CHANGES`], and the packed alarms that are firing.
 pub const ALARM_STATE: RedisKey = key!("alarms:state");
-/// A hash of ids to JSON.
+/// A hash of ids to alarms. It has those that are closed, and the open ones that are stored as JSON.
 pub const ALARMS: RedisKey = key!("alarms:records");
-/// A hash of each device to a random version, which changes with every write, followed by the ids of its open alarms.
+/// A hash of each device to its open alarms, packed. Before format 3 it has a random version, which changes with every
+/// write, followed by the ids of the alarms.
 pub const ALARMS_OPEN: RedisKey = key!("alarms:open");
 /// This and the next two are sorted sets of `<id>\t<device>`, scored by when the alarm was raised, resolved or is due.
+/// Packed alarms are not in the first.
 pub const ALARMS_FIRING: RedisKey = key!("alarms:firing");
 pub const ALARMS_RESOLVED: RedisKey = key!("alarms:resolved");
 pub const ALARMS_DUE: RedisKey = key!("alarms:due");
@@ -27,7 +29,7 @@ pub const ALARM_BACKFILLS: RedisKey = key!("alarms:backfills");
 pub const ALARM_GROUPS: RedisKey = key!("alarms:groups");
 /// A hash from the id of each incident's hold to its JSON.
 pub const ALARM_HOLDS: RedisKey = key!("alarms:holds");
-/// A list with an entry for each of the latest commits: the ids of the alarms whose summaries it changed.
+/// A list with an entry for each of the latest commits: on lines, `<id>\t<device>` of the alarms whose summaries it changed.
 pub const ALARM_CHANGES: RedisKey = key!("alarms:changes");
 /// A hash from each rule to the size and the length of its latest groups. See `lua/group.lua`.
 pub const ALARM_STORMS: RedisKey = key!("alarms:storms");

@@ -92,8 +92,8 @@ async fn list_alarms(
     Params(OrderQuery { order }): Params<OrderQuery>,
     Params(paging): Params<Paging>,
 ) -> ApiResult<Page<AlarmView>> {
-    let (ids, total) = alarms.page(&filter, order, paging.skip(), paging.size()).await?;
-    Ok(Json(paging.to_page(alarms.find(&ids).await?, total)))
+    let (listed, total) = alarms.page(&filter, order, paging.skip(), paging.size()).await?;
+    Ok(Json(paging.to_page(alarms.find(&listed).await?, total)))
 }
 
 /// Count alarms by their rule, their level or an attribute of their devices
@@ -158,7 +158,7 @@ async fn silence_alarms(
 /// Get an alarm
 #[utoipa::path(get, path = "/alarms/{id}", tag = "alarms", params(("id" = String, Path)), responses((status = OK, body = AlarmView)))]
 async fn get_alarm(State(alarms): State<Alarms>, scope: Scope, PathKey(id): PathKey) -> ApiResult<AlarmView> {
-    let found = alarms.find(&[id.to_string()]).await?.pop();
+    let found = alarms.find_by_id(&id).await?;
     found
         .filter(|alarm| scope.has(&alarms.fleet.index(), &alarm.device_key))
         .map(Json)

@@ -24,6 +24,7 @@ mod labels;
 mod list_routes;
 mod message;
 mod operations;
+mod packed;
 mod pages;
 mod postponement;
 mod query;
@@ -40,6 +41,7 @@ mod timer;
 mod transitions;
 mod trigger;
 mod wire;
+mod writes;
 
 use std::sync::Arc;
 

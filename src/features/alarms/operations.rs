@@ -18,10 +18,15 @@ use crate::rules::once::WORK_PER_SLICE;
 const MAX_ACK_ATTEMPTS: usize = 20;
 
 impl Alarms {
-    /// The alarms among `ids` that have been raised and are still stored.
-    pub(super) async fn find(&self, ids: &[String]) -> StoreResult<Vec<AlarmView>> {
-        let alarms: Vec<_> =
-            self.alarm_store.records(ids).await?.iter().map(|json| Alarm::decode(json)).collect::<Result<_, _>>()?;
+    /// The alarm with this id, if it has been raised and is still stored.
+    pub(super) async fn find_by_id(&self, id: &str) -> StoreResult<Option<AlarmView>> {
+        let device = self.current_index().await?.alarms.get(id).map(|summary| summary.device.clone());
+        Ok(self.find(device.map(|device| (device, id.to_owned())).as_slice()).await?.pop())
+    }
+
+    /// Those alarms that have been raised and are still stored. Each is given by its device and its id.
+    pub(super) async fn find(&self, alarms: &[(Key, String)]) -> StoreResult<Vec<AlarmView>> {
+        let alarms = self.alarm_store.find(alarms).await?;
         let covering: Vec<_> =
             alarms.iter().filter(|alarm| alarm.lifecycle.covers).map(|alarm| alarm.id.clone()).collect();
         let mut counts = self.alarm_store.covered_counts(&covering).await?.into_iter();

@@ -4,9 +4,10 @@ use std::cmp::Reverse;
 
 use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
+use tokio::sync::MutexGuard;
 
 use super::Alarms;
-use super::index::AlarmSummary;
+use super::index::{AlarmIndex, AlarmSummary};
 use super::wire::{AlarmCounts, AlarmGroup, AlarmOrder, AlarmQuery, AlarmState};
 use crate::engine::fleet::Index;
 use crate::model::{Key, Selector};
@@ -37,14 +38,14 @@ impl AlarmQuery {
 }
 
 impl Alarms {
-    /// The ids of one page of the matches, and the number of all.
+    /// The device and the id of each match on one page, and the number of all.
     pub(super) async fn page(
         &self,
         filter: &AlarmFilter,
         order: AlarmOrder,
         skip: usize,
         size: usize,
-    ) -> StoreResult<(Vec<String>, usize)> {
+    ) -> StoreResult<(Vec<(Key, String)>, usize)> {
         self.with_matches(filter, |mut matches, _| {
             let rank = |&(id, alarm): &Match<'_>| {
                 let is_ranked = order == AlarmOrder::Urgent && alarm.resolved_at.is_none();
@@ -62,7 +63,7 @@ impl Alarms {
                 matches.truncate(end);
             }
             matches.sort_unstable_by_key(rank);
-            (matches.iter().skip(skip).map(|(id, _)| id.to_string()).collect(), total)
+            (matches.iter().skip(skip).map(|(id, alarm)| (alarm.device.clone(), id.to_string())).collect(), total)
         })
         .await
     }
@@ -102,13 +103,18 @@ impl Alarms {
         .await
     }
 
+    pub(super) async fn current_index(&self) -> StoreResult<MutexGuard<'_, AlarmIndex>> {
+        let mut index = self.index.lock().await;
+        index.refresh(&self.alarm_store, self.store.interruptions()).await?;
+        Ok(index)
+    }
+
     async fn with_matches<T>(
         &self,
         filter: &AlarmFilter,
         answer: impl FnOnce(Vec<Match>, &Index) -> T,
     ) -> StoreResult<T> {
-        let mut index = self.index.lock().await;
-        tokio::try_join!(index.refresh(&self.alarm_store, self.store.interruptions()), self.fleet.loaded())?;
+        let (index, ()) = tokio::try_join!(self.current_index(), self.fleet.loaded())?;
         Ok(tokio::task::block_in_place(|| {
             let matches = index.alarms.iter().filter(|(_, alarm)| filter.query.matches(alarm));
             let (mut matches, devices) =

@@ -10,10 +10,9 @@ use utoipa::ToSchema;
 use super::holds::INCIDENT_PREFIX;
 use super::route::{PagingProgress, Told, is_default};
 use super::rule::AlarmRule;
-use super::store::IndexEntries;
 use super::trigger::AlarmTrigger;
+use super::writes::IndexEntries;
 use crate::model::{Candidate, Key, Labels, Millis, Reason, Record};
-use crate::redis::{StoreError, StoreResult};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Alarm {
@@ -156,10 +155,6 @@ impl Alarm {
     /// Ids sort by time.
     pub fn new_id(at: Millis) -> String {
         format!("{at:011x}{:011x}", rand::random::<u64>() >> 20)
-    }
-
-    pub(super) fn decode(json: &str) -> StoreResult<Self> {
-        serde_json::from_str(json).map_err(|_| StoreError::malformed("alarm"))
     }
 
     pub(super) fn is_pending(&self) -> bool {

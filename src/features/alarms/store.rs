@@ -1,38 +1,26 @@
-//! Alarms in Redis: their JSON records, and the indexes that find them by device, by state and by due time.
-//!
-//! A device's open alarms are read and written together. Its entry in `ALARMS_OPEN` changes with every write, so a
-//! commit that expects the entry as it was read fails if anyone else has written since.
+//! Reads alarms from Redis, and deletes old ones. `writes.rs` has the changes that are made in a unit of work.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use bytes::Bytes;
 use futures::future::try_join_all;
 use itertools::Itertools;
 
-use super::keys;
+use super::record::Alarm;
+use super::{keys, packed};
 use crate::engine::store::SLICE;
 use crate::model::{DurationMs, Key, Millis};
-use crate::redis::{CLOCK, Priority, Redis, Script, StoreResult, UnitOfWork, Value, Wakeup, script, script_delay};
+use crate::redis::{CLOCK, Priority, Redis, Script, StoreResult, Value, Wakeup, script, script_delay};
 
 pub const WAKEUP: Wakeup = Wakeup("alarms");
 
 static OPEN: Script = script!([CLOCK], "lua/open.lua");
+static FIND: Script = script!([], "lua/find.lua");
 static GROUP: Script = script!([CLOCK], "lua/group.lua");
 static DUE: Script = script!([CLOCK], "lua/due.lua");
 static CHANGES: Script = script!([], "lua/changes.lua");
 static FORGET: Script = script!([CLOCK], "lua/forget.lua");
-
-/// An alarm's entries in the indexes: its score in each sorted set, or `None` if it is not in that set.
-#[derive(Debug, Clone, Default, PartialEq)]
-pub struct IndexEntries {
-    pub firing: Option<Millis>,
-    pub resolved: Option<Millis>,
-    pub due: Option<Millis>,
-    /// The id of the gateway's alarm that covers it.
-    pub covered_by: Option<String>,
-    /// It is a gateway's alarm that covers others. When this turns false, they become due.
-    pub covers: bool,
-}
 
 /// One batch of the alarms that are due. A *pass* of the timer takes as many batches as it needs to handle all that
 /// were due at its `cutoff`.
@@ -55,83 +43,16 @@ pub struct ListedChanges {
     pub commits: i64,
     /// How many alarms are firing or resolved.
     pub listed: usize,
-    /// `None` if the list no longer reaches back that far.
-    pub ids: Option<Vec<String>>,
+    /// The device and the id of each changed alarm. `None` if the list no longer reaches back that far.
+    pub alarms: Option<Vec<(Key, String)>>,
 }
 
-impl UnitOfWork {
-    /// Makes the commit fail if the device's alarms have changed since they were read. `entry` is the first line that
-    /// [`AlarmStore::open_alarms`] returned for the device.
-    pub(super) fn expect_alarms(&mut self, device: &str, entry: &str) {
-        self.expect(keys::ALARMS_OPEN, device, entry);
-    }
-
-    pub(super) fn set_open_alarms<'a>(&mut self, device: &str, ids: impl Iterator<Item = &'a str>) {
-        let ids: String = ids.flat_map(|id| [" ", id]).collect();
-        let entry = if ids.is_empty() { ids } else { format!("{:x}{ids}", rand::random::<u64>()) };
-        self.set(keys::ALARMS_OPEN, device, &entry);
-    }
-
-    /// Writes an alarm's record and updates the indexes. Blank JSON deletes the record.
-    pub(super) fn write_alarm(&mut self, id: &str, device: &str, json: &str, old: &IndexEntries, new: &IndexEntries) {
-        let member = format!("{id}\t{device}");
-        self.set(keys::ALARMS, id, json);
-        if new.firing != old.firing {
-            self.set_score(keys::ALARMS_FIRING, &member, new.firing);
-        }
-        if new.resolved != old.resolved {
-            self.set_score(keys::ALARMS_RESOLVED, &member, new.resolved);
-            self.set_score(keys::ALARMS_PAST, &format!("{device}\t{id}"), new.resolved.map(|_| 0));
-        }
-        if new.due != old.due {
-            self.set_score(keys::ALARMS_DUE, &member, new.due);
-            self.wake(WAKEUP);
-        }
-        if new.covered_by != old.covered_by {
-            for (cover, score) in [(&old.covered_by, None), (&new.covered_by, Some(0))] {
-                cover
-                    .iter()
-                    .for_each(|cover| self.set_score(keys::ALARMS_COVERED, &format!("{cover}\t{member}"), score));
-            }
-        }
-        if old.covers && !new.covers {
-            self.add("SADD", keys::ALARMS_LIFTED, [id.into()]);
-            self.wake(WAKEUP);
-        }
-    }
-
-    pub(super) fn list_changed_alarms(&mut self, ids: &[&str]) {
-        if !ids.is_empty() {
-            self.add("RPUSH", keys::ALARM_CHANGES, [ids.join(" ").into()]);
-            self.add("COUNT", keys::ALARM_STATE, ["commits".into(), 1.into()]);
-        }
-    }
-
-    /// Removes from the due-time index an alarm that no longer has a record.
-    pub(super) fn drop_due_alarm(&mut self, id: &str, device: &str) {
-        self.set_score(keys::ALARMS_DUE, &format!("{id}\t{device}"), None);
-    }
-
-    /// Saves the unfinished notification groups for the next batch of the pass. Blank `groups` end the pass.
-    pub(super) fn save_pass(&mut self, from: &DueAlarms, groups: &str) {
-        self.expect(keys::ALARM_STATE, "drafts", &from.groups);
-        self.set(keys::ALARM_STATE, "drafts", groups);
-        self.set(keys::ALARM_STATE, "cutoff", &if groups.is_empty() { String::new() } else { from.cutoff.to_string() });
-    }
-
-    pub(super) fn expect_backfill(&mut self, rule: &str, progress: &str) {
-        self.expect(keys::ALARM_BACKFILLS, rule, progress);
-    }
-
-    /// Blank `progress` ends the rule's backfill.
-    pub(super) fn set_backfill(&mut self, rule: &str, progress: &str) {
-        self.set(keys::ALARM_BACKFILLS, rule, progress);
-        self.wake(WAKEUP);
-    }
-
-    pub(super) fn set_alarm_revisions(&mut self, revisions: &str) {
-        self.set(keys::ALARM_STATE, "revisions", revisions);
-    }
+/// One device's open alarms as they were read.
+#[derive(Default)]
+pub struct OpenAlarms {
+    pub alarms: Vec<Alarm>,
+    /// The device's entry in `ALARMS_OPEN`.
+    pub entry: Bytes,
 }
 
 #[derive(Clone)]
@@ -144,20 +65,30 @@ impl AlarmStore {
         Self { redis }
     }
 
-    /// Redis's time, and a text for each device: its entry in `ALARMS_OPEN`, then the JSON of each open alarm, one per
-    /// line.
-    pub async fn open_alarms(&self, devices: &[Key]) -> StoreResult<(Millis, Vec<String>)> {
-        let devices = devices.iter().map(|device| device.as_str().into()).collect();
-        self.redis.eval(Priority::Bulk, &OPEN, vec![keys::ALARMS_OPEN, keys::ALARMS], devices).await
+    /// Redis's time, and the open alarms of each device.
+    pub async fn open_alarms(&self, devices: &[Key]) -> StoreResult<(Millis, Vec<OpenAlarms>)> {
+        let (names, hashes) =
+            (devices.iter().map(|device| device.as_str().into()), vec![keys::ALARMS_OPEN, keys::ALARMS]);
+        let (now, found): (Millis, Value) = self.redis.eval(Priority::Bulk, &OPEN, hashes, names.collect()).await?;
+        let decode = |(device, stored): (&Key, Value)| {
+            let stored = stored.into_bytes().unwrap_or_default();
+            if packed::is_packed(&stored) {
+                return Ok(OpenAlarms { alarms: packed::unpack_open(device, &stored)?, entry: stored });
+            }
+            let mut lines = stored.split(|&byte| byte == b'\n');
+            let entry = stored.slice(..lines.next().map_or(0, <[u8]>::len));
+            Ok(OpenAlarms { alarms: lines.map(packed::unpack_record).collect::<StoreResult<_>>()?, entry })
+        };
+        Ok((now, devices.iter().zip(found.into_array()).map(decode).collect::<StoreResult<_>>()?))
     }
 
     pub async fn devices_with_open_alarms(&self) -> StoreResult<Vec<Key>> {
         let mut devices = Vec::new();
-        let keep = |device: &str, _: &str| {
+        let keep = |device: &str, _: &[u8]| {
             devices.push(Key::trusted(device));
             Ok(())
         };
-        self.redis.scan(keys::ALARMS_OPEN, keep).await?;
+        self.redis.scan_bytes(keys::ALARMS_OPEN, keep).await?;
         Ok(devices)
     }
 
@@ -209,24 +140,44 @@ impl AlarmStore {
     /// The changes made after the first `commits` commits.
     pub async fn changes_after(&self, commits: Option<i64>) -> StoreResult<ListedChanges> {
         let names = vec![keys::ALARM_STATE, keys::ALARM_CHANGES, keys::ALARMS_FIRING, keys::ALARMS_RESOLVED];
-        let (commits, listed, ids): (_, _, Option<String>) =
+        let (commits, listed, lines): (_, _, Option<String>) =
             self.redis.eval(Priority::Bulk, &CHANGES, names, vec![commits.unwrap_or(-1).into()]).await?;
-        let ids = ids.map(|ids| ids.split_whitespace().unique().map(str::to_owned).collect());
-        Ok(ListedChanges { commits, listed, ids })
+        let alarm = |line: &str| line.split_once('\t').map(|(id, device)| (Key::trusted(device), id.to_owned()));
+        let alarms = lines.map(|lines| lines.split('\n').unique().filter_map(alarm).collect());
+        Ok(ListedChanges { commits, listed, alarms })
     }
 
-    /// Visits the JSON of every alarm.
-    pub async fn scan_records(&self, mut visit: impl FnMut(&str) -> StoreResult<()>) -> StoreResult<()> {
-        self.redis.scan(keys::ALARMS, |_, json| visit(json)).await
+    /// Visits every alarm. One that changes meanwhile may be seen twice, and one that is closed meanwhile may be missed.
+    pub async fn scan(&self, mut visit: impl FnMut(Alarm)) -> StoreResult<()> {
+        // The records come first, since an alarm moves from there to its device's entry when it is first packed.
+        self.redis.scan_bytes(keys::ALARMS, |_, stored| packed::unpack_record(stored).map(&mut visit)).await?;
+        let visit_entry = |device: &str, stored: &[u8]| {
+            if packed::is_packed(stored) {
+                packed::unpack_open(&Key::trusted(device), stored)?.into_iter().for_each(&mut visit);
+            }
+            Ok(())
+        };
+        self.redis.scan_bytes(keys::ALARMS_OPEN, visit_entry).await
     }
 
-    /// The JSON of the alarms among `ids` that exist, in the same order.
-    pub async fn records(&self, ids: &[String]) -> StoreResult<Vec<String>> {
+    /// Those alarms that exist, in the same order. Each is given by its device and its id.
+    pub async fn find(&self, alarms: &[(Key, String)]) -> StoreResult<Vec<Alarm>> {
         let mut found = Vec::new();
-        for slice in ids.chunks(SLICE) {
-            let ids = slice.iter().map(Value::from).collect::<Vec<_>>();
-            let records: Vec<Value> = self.redis.command(Priority::Bulk, "HMGET", keys::ALARMS, ids).await?;
-            found.extend(records.into_iter().filter_map(Value::into_string));
+        for slice in alarms.chunks(SLICE) {
+            let arguments = slice.iter().flat_map(|(device, id)| [Value::from(device.as_str()), id.into()]).collect();
+            let (records, entries): (Value, Value) =
+                self.redis.eval(Priority::Bulk, &FIND, vec![keys::ALARMS, keys::ALARMS_OPEN], arguments).await?;
+            for ((device, id), (record, entry)) in
+                slice.iter().zip(records.into_array().iter().zip(entries.into_array()))
+            {
+                match (record.as_bytes(), entry.as_bytes().filter(|entry| packed::is_packed(entry))) {
+                    (Some(record), _) => found.push(packed::unpack_record(record)?),
+                    (_, Some(entry)) => {
+                        found.extend(packed::unpack_open(device, entry)?.into_iter().find(|it| it.id == *id))
+                    }
+                    (None, None) => {}
+                }
+            }
         }
         Ok(found)
     }

@@ -14,7 +14,7 @@ use super::record::Resolution;
 use super::store::{DueAlarms, WAKEUP};
 use super::{Alarms, Policy};
 use crate::engine::dispatch::timer::Timer;
-use crate::engine::store::WatermarkState;
+use crate::engine::store::{MemoryPressure, WatermarkState};
 use crate::engine::watermark::IngestMonitor;
 use crate::model::{Key, Millis, Presence};
 use crate::redis::{StoreResult, UnitOfWork, Wakeup};
@@ -23,6 +23,8 @@ use crate::runtime::{Gauge, Metrics};
 
 /// How soon an alarm is checked again while its gateway may be about to get an alarm that would cover it.
 const COVER_RECHECK_DELAY: Millis = 100;
+/// How many resolved alarms are kept while Redis is nearly full.
+const RESOLVED_WHEN_FULL: u32 = 1000;
 
 pub struct AlarmTimer {
     alarms: Alarms,
@@ -48,17 +50,20 @@ impl Timer for AlarmTimer {
     const PURPOSE: &'static str = "raise and send alarms";
 
     async fn step(&mut self) -> anyhow::Result<Duration> {
-        let Alarms { alarm_store, settings, rules, .. } = &self.alarms;
+        let Alarms { alarm_store, store, settings, rules, .. } = &self.alarms;
         if rules.current().await?.revision == 0 {
             return Ok(Duration::MAX);
         }
         let due = alarm_store.due_alarms(WORK_PER_SLICE).await?;
         self.firing.set(due.firing);
         let is_busy = !due.alarms.is_empty() || !due.groups.is_empty();
+        let is_full = store.memory_pressure().await == MemoryPressure::Critical;
+        if is_full || !is_busy {
+            let limit = if is_full { settings.limit.min(RESOLVED_WHEN_FULL) } else { settings.limit };
+            alarm_store.forget_old_alarms(settings.retention, limit).await?;
+        }
         if is_busy {
             self.alarms.outbox.commit(self.plan(&due).await?).await?;
-        } else {
-            alarm_store.forget_old_alarms(settings.retention, settings.limit).await?;
         }
         let policy = self.alarms.policy().await?;
         let is_reviewing = self.review(&policy, &due.revisions).await?;

@@ -7,6 +7,7 @@ use utoipa::ToSchema;
 
 use super::entry::DeviceEntry;
 use crate::engine::fleet::{Counts, Device};
+use crate::engine::ingest::NoisyDevice;
 use crate::features::schedules::{DeviceSchedule, ScheduleSource, Timetable};
 use crate::model::{
     Alias, Attributes, Basis, DurationMs, Key, Learning, Millis, Presence, Product, Reason, Status, Timeout,
@@ -180,6 +181,10 @@ pub struct Stats {
     pub recovered_at: Millis,
     /// The daemons that share the fleet.
     pub instances: Vec<Key>,
+    /// Up to 10 devices that sent this daemon far too much in the last 5 minutes.
+    #[serde(default)]
+    #[schema(required = true)]
+    pub noisy: Vec<NoisyDevice>,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]

@@ -51,7 +51,7 @@ impl Hook for HistoryHook {
             return Ok(());
         }
         let capacity = Capacity { limit: self.limit, may_grow: self.budget.allows(count * TRANSITION_BYTES).await? };
-        match self.store.append_transitions(transitions, capacity).await {
+        match self.store.append_transitions(transitions, capacity, !self.budget.is_critical()).await {
             // Drop the transitions instead of retrying. A retry would keep the log from being trimmed, and trimming
             // is what frees memory.
             Err(StoreError::OutOfMemory) => drop(self.dropped.inc_by(count as u64)),

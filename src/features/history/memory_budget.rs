@@ -57,7 +57,7 @@ impl MemoryBudget {
         self.0.exceeded.get() == 1
     }
 
-    /// Whether no payload may be written at all, as of the last call of [`MemoryBudget::allows`].
+    /// Whether nothing may be added to the devices' lists, as of the last call of [`MemoryBudget::allows`].
     pub fn is_critical(&self) -> bool {
         self.0.is_critical.load(Ordering::Relaxed)
     }

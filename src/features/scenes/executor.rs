@@ -8,6 +8,7 @@ use super::action::{ActionKind, webhook_request};
 use super::rule::{Scene, action_id};
 use super::run::{Run, Step, StepOutcome, Wait};
 use super::store::WaitingRuns;
+use crate::engine::store::MemoryPressure;
 use crate::features::alarms::{Alarm, AlarmChanges, AlarmRule, Cause};
 use crate::model::{Activity, Key, Millis};
 use crate::notify::{Delivery, Request, Source, new_id};
@@ -122,7 +123,9 @@ impl<'a> SceneExecutor<'a> {
             let due = postponed_until.or_else(|| runs.iter().filter_map(|run| Some(run.wait?.until)).min());
             transaction.set_waiting_runs(&device, &before, &after, due);
         }
-        ended.iter().for_each(|(scene, runs)| transaction.add_ended_runs(scene, runs));
+        if !ended.is_empty() && scenes.store.memory_pressure().await < MemoryPressure::High {
+            ended.iter().for_each(|(scene, runs)| transaction.add_ended_runs(scene, runs));
+        }
         if alarms.is_empty() {
             return Ok(transaction);
         }

@@ -55,6 +55,9 @@ impl Reaction<Scene> for SceneHook {
         let named = Vec::from_iter(BTreeSet::from_iter(named.cloned()));
         let presences = named.iter().zip(self.0.store.inspect(&named).await?);
         let statuses = presences.filter_map(|(key, presence)| Some((key, presence?.record.status()))).collect();
+        let started = BTreeMap::from_iter(jobs.iter().flat_map(|job| job.rules.iter().copied()));
+        let fingerprint = |(name, scene): (&Key, &Scene)| (name.clone(), scene.fingerprint(scenes.incarnation(name)));
+        let fingerprints = started.into_iter().map(fingerprint).collect();
         for job in jobs {
             let Event { device, record, kind, .. } = job.event;
             if *kind == EventKind::Delete {
@@ -63,7 +66,7 @@ impl Reaction<Scene> for SceneHook {
             for run in executor.take(device, |run| run.is_cancelled_by(record)) {
                 executor.cancel(run, STATUS_CHANGED);
             }
-            start_runs(&mut executor, &scenes, job, &statuses);
+            start_runs(&mut executor, &fingerprints, job, &statuses);
         }
         Ok(executor.finish().await?)
     }
@@ -88,7 +91,7 @@ fn can_cancel(scene: &Scene) -> bool {
 
 fn start_runs(
     executor: &mut SceneExecutor,
-    scenes: &RuleSet<Scene>,
+    fingerprints: &BTreeMap<Key, String>,
     Job { event, labels, rules }: &Job<Scene>,
     statuses: &BTreeMap<&Key, Status>,
 ) {
@@ -101,7 +104,7 @@ fn start_runs(
         let run = Run {
             id: format!("{:016x}", rand::random::<u64>()),
             scene: name.clone(),
-            fingerprint: scene.fingerprint(scenes.incarnation(name)),
+            fingerprint: fingerprints[name].clone(),
             event: event.id.to_string(),
             device: event.device.clone(),
             product: event.record.product.clone(),

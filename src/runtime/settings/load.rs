@@ -53,6 +53,8 @@ pub(super) fn parse(text: &str, variables: impl Iterator<Item = (String, String)
     settings.availability.check()?;
     settings.audit.check()?;
     settings.mirror.check()?;
+    settings.status_topics.check()?;
+    settings.metrics.check()?;
     settings.alarms.check()?;
     settings.delivery.check()?;
     settings.smtp.resolve()?;

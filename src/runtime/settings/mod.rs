@@ -7,6 +7,7 @@ mod fields;
 mod ingest;
 mod load;
 mod notifications;
+mod outputs;
 mod records;
 mod secret;
 mod servers;
@@ -18,6 +19,7 @@ use serde::Deserialize;
 pub use ingest::{ConnectionSource, IngestSettings, Preset, TopicSettings};
 pub use load::load;
 pub use notifications::{AlarmSettings, DeliverySettings, HeartbeatSettings, SmtpSecurity, SmtpSettings};
+pub use outputs::{MetricSettings, StatusTopicSettings};
 pub use records::{AuditSettings, AvailabilitySettings};
 pub use secret::Secret;
 pub use servers::{HttpSettings, MqttSettings, MqttVersion, RedisSettings};
@@ -46,6 +48,8 @@ pub struct Settings {
     pub availability: AvailabilitySettings,
     pub audit: AuditSettings,
     pub mirror: MirrorSettings,
+    pub status_topics: StatusTopicSettings,
+    pub metrics: MetricSettings,
     pub alarms: AlarmSettings,
     pub delivery: DeliverySettings,
     pub smtp: SmtpSettings,
@@ -70,6 +74,8 @@ impl Default for Settings {
             availability: AvailabilitySettings::default(),
             audit: AuditSettings::default(),
             mirror: MirrorSettings::default(),
+            status_topics: StatusTopicSettings::default(),
+            metrics: MetricSettings::default(),
             alarms: AlarmSettings::default(),
             delivery: DeliverySettings::default(),
             smtp: SmtpSettings::default(),

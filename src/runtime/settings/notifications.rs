@@ -65,6 +65,8 @@ pub struct AlarmSettings {
     pub language: Language,
     /// For the times in messages. The default is the machine's.
     pub time_zone: Option<Zone>,
+    /// Whether the data may be moved to the format in which alarms are packed.
+    pub packed: bool,
 }
 
 impl Default for AlarmSettings {
@@ -75,6 +77,7 @@ impl Default for AlarmSettings {
             resend_interval: DurationMs::seconds(60),
             language: Language::English,
             time_zone: None,
+            packed: true,
         }
     }
 }

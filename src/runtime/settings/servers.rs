@@ -4,6 +4,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 
 use anyhow::ensure;
+use rustls::pki_types::ServerName;
 use serde::{Deserialize, Deserializer};
 
 use super::fields::list;
@@ -21,6 +22,8 @@ pub struct RedisSettings {
     pub ca_file: Option<PathBuf>,
     pub cert_file: Option<PathBuf>,
     pub key_file: Option<PathBuf>,
+    /// The name that the servers' certificates must have, in place of the address at which each is reached.
+    pub server_name: Option<String>,
     /// Used only at the first start. After that, the count that is stored in Redis applies.
     pub partitions: u16,
 }
@@ -34,6 +37,7 @@ impl Default for RedisSettings {
             ca_file: None,
             cert_file: None,
             key_file: None,
+            server_name: None,
             partitions: 32,
         }
     }
@@ -54,6 +58,10 @@ impl RedisSettings {
         );
         ensure!((1..=1024).contains(&self.partitions), "redis.partitions: use 1 to 1024");
         check_tls_files("redis", self.uses_tls(), &self.ca_file, &self.cert_file, &self.key_file)?;
+        if let Some(name) = &self.server_name {
+            ensure!(self.uses_tls(), "redis.server_name: it is for TLS, so start redis.url with rediss");
+            ensure!(ServerName::try_from(name.as_str()).is_ok(), "redis.server_name: give a host name, with no port");
+        }
         Secret::resolve("redis.password", &mut self.password, self.password_file.as_deref())
     }
 }

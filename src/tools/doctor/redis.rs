@@ -39,9 +39,6 @@ pub async fn check(components: &Components, name: &str) -> (Vec<Finding>, Option
     let asked = model::now();
     let facts = redis.server_info().await;
     let while_asked = asked..=model::now();
-    if !redis.is_cluster() && facts.iter().flatten().any(|facts| facts.number("cluster_enabled") == Some(1)) {
-        return (vec![Finding::failure("redis", "the server is a node of a cluster", CLUSTER_FIX)], None);
-    }
     match try_writing(redis, name).await.and(store.try_reporting().await) {
         Ok(()) => {
             findings.push(Finding::ok("scripts", "a script ran and wrote"));
@@ -49,8 +46,12 @@ pub async fn check(components: &Components, name: &str) -> (Vec<Finding>, Option
         }
         Err(error) => findings.push(diagnose(components, "scripts", &error)),
     }
+    let devices = store.count_devices().await.unwrap_or_default();
     match facts {
-        Ok(facts) => findings.extend(facts.iter().flat_map(|one| server::evaluate(one, &while_asked))),
+        Ok(facts) => {
+            let share = devices.div_ceil(facts.len().max(1) as u64);
+            findings.extend(facts.iter().flat_map(|one| server::evaluate(one, &while_asked, share)));
+        }
         Err(error) => findings.push(Finding::warning(
             "redis settings",
             format!("eviction, persistence, memory and the clock cannot be checked: {error}"),

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use indicatif::BinaryBytes;
+use indicatif::{BinaryBytes, HumanCount};
 
 use super::finding::Finding;
 use crate::model::{DurationMs, Millis};
@@ -10,12 +10,16 @@ use crate::redis::ServerInfo;
 
 const OLDEST_VERSION: [u32; 2] = [6, 2];
 const TOLERATED_SKEW: Millis = 1000;
+/// What a device takes at the peak of an outage with an alarm and a scene. `docs/performance.md` has the measurement.
+const OUTAGE_BYTES: u64 = 800;
 const MIB: u64 = 1 << 20;
 
 /// `while_asked` spans this machine's time from sending the query to getting `facts`, for comparing the clocks.
-pub fn evaluate(facts: &ServerInfo, while_asked: &RangeInclusive<Millis>) -> Vec<Finding> {
+/// `devices` is this server's share of the fleet.
+pub fn evaluate(facts: &ServerInfo, while_asked: &RangeInclusive<Millis>, devices: u64) -> Vec<Finding> {
     let skew = clock(facts.number("server_time_usec").map(|micros| (micros / 1000) as Millis), while_asked);
-    let findings = version(facts).into_iter().chain([eviction(facts), persistence(facts), memory(facts), skew]);
+    let findings =
+        version(facts).into_iter().chain([eviction(facts), persistence(facts), memory(facts, devices), skew]);
     let is_one_of_many = facts.number("cluster_enabled") == Some(1);
     let named = |finding: Finding| Finding { detail: format!("{}: {}", facts.address, finding.detail), ..finding };
     findings.map(|finding| if is_one_of_many { named(finding) } else { finding }).collect()
@@ -62,7 +66,7 @@ fn persistence(facts: &ServerInfo) -> Finding {
     }
 }
 
-fn memory(facts: &ServerInfo) -> Finding {
+fn memory(facts: &ServerInfo, devices: u64) -> Finding {
     const CHECK: &str = "memory";
     let cap = facts.number("maxmemory").filter(|&bytes| bytes > 0);
     let limit = cap.or(facts.number("total_system_memory")).filter(|&bytes| bytes > 0);
@@ -71,13 +75,19 @@ fn memory(facts: &ServerInfo) -> Finding {
     };
     let whose = if cap.is_some() { "maxmemory" } else { "the machine's memory" };
     let detail = format!("{} used of {} ({whose})", BinaryBytes(used), BinaryBytes(limit));
+    let outage = devices * OUTAGE_BYTES;
+    let headroom = format!("an outage of all {} devices needs about {} more", HumanCount(devices), BinaryBytes(outage));
     let fix = match cap {
-        Some(_) => format!("in redis.conf: maxmemory {}mb", (2 * used).div_ceil(MIB)),
+        Some(_) => format!("in redis.conf: maxmemory {}mb", (2 * (used + outage)).div_ceil(MIB)),
         None => "give Redis more memory, or lower history.memory_budget_mb".into(),
     };
     match used * 100 / limit {
         95.. => Finding::failure(CHECK, format!("{detail}; a full Redis takes no new device or event"), fix),
         80.. => Finding::warning(CHECK, format!("{detail}, which leaves little for a mass outage"), fix),
+        _ if used + outage > limit / 4 * 3 && devices > 0 => {
+            Finding::warning(CHECK, format!("{detail}, and {headroom}"), fix)
+        }
+        _ if devices > 0 => Finding::ok(CHECK, format!("{detail}; {headroom}")),
         _ => Finding::ok(CHECK, detail),
     }
 }

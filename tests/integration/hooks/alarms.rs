@@ -27,8 +27,9 @@ fn an_alarm_fires_is_acknowledged_and_resolves_on_return() {
     assert_eq!([&again["state"], &again["acknowledgedBy"], &again["comment"]], ["firing", "ann", "on my way"]);
     daemon.cli(&["alarms", "list", "--state", "firing"]).prints(&[id, "critical", "acknowledged by ann"]);
 
+    until_told(&receiver, &["raised message", "acknowledged message"]);
     let _back = rig.keep_reporting(&["message"]);
-    until_told(&receiver, &["raised message", "resolved message"]);
+    until_told(&receiver, &["raised message", "acknowledged message", "resolved message"]);
     assert_eq!(until_listed(&daemon, "/alarms?state=resolved&device=message", 1)[0]["resolution"], "recovered");
     assert_eq!(daemon.call("POST", &format!("/alarms/{id}/ack"), Value::Null).status, 409);
     assert_eq!(daemon.call("POST", "/alarms/none/ack", Value::Null).status, 404);

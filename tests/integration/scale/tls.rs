@@ -69,6 +69,16 @@ fn cluster() {
 }
 
 #[test]
+fn a_cluster_that_announces_addresses_is_reached_under_a_server_name() {
+    let (rig, files) = (Rig::start(), Certificates::naming(&["redis.example"]));
+    let cluster = Cluster::with(Setup { tls: Some(&files), ..Setup::default() }, false);
+    let launch = || files.equip(daemon_on(&rig, &cluster.url()), "REDIS");
+    expect_no_link(launch(), "redis.server_name");
+    expect_no_link(launch().set("REDIS__SERVER_NAME", "other.example"), "invalid peer certificate");
+    expect_a_life_and_death(&rig, launch().set("REDIS__SERVER_NAME", "redis.example"));
+}
+
+#[test]
 fn a_tls_url_opens_with_a_handshake_however_often_that_fails() {
     const HANDSHAKE: [u8; 2] = [0x16, 0x03];
     let rig = Rig::start();

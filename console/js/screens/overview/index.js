@@ -53,6 +53,7 @@ export function overviewScreen() {
         failingDeliveryCard(),
         live(() => get("/ota-progress"), haltedCampaigns, 5000, { optional: true }),
         card(t("Firing alarms"), alarms, h("a", { href: "#/alarms" }, t("See all"))),
+        live(stats, noisyDevices, 5000, { optional: true }),
         groupsCard(),
         card(t("Daemon"), live(stats, health)),
       ),
@@ -133,6 +134,20 @@ function health({ hearing, cause, watermark, recoveredAt, instances }) {
     [t("No gap since"), hearing && recoveredAt > 0 && timeOf(recoveredAt)],
     [t("Instances"), instances.join(", ")],
   ]);
+}
+
+/** @param {Stats} stats */
+function noisyDevices({ noisy }) {
+  const rows = noisy.map(({ deviceKey, messagesPerSecond, bytesPerSecond, at }) => {
+    const rates = { n: messagesPerSecond, size: number(Math.round(bytesPerSecond / 1024)) };
+    return h(
+      "li",
+      { "data-key": deviceKey },
+      h("div", {}, deviceLink(deviceKey), aside(t("{n} messages and {size} KiB a second", rates))),
+      aside(timeAgo(at)),
+    );
+  });
+  return rows.length > 0 && card(t("Noisy devices"), h("ul.rows", {}, rows));
 }
 
 async function loadWelcome() {

@@ -6,6 +6,7 @@ use memchr::memmem::Finder;
 
 use super::column::Column;
 use super::interner::Symbol;
+use super::trigrams::Trigrams;
 use crate::model::{Status, fold_case};
 
 pub const MAX_ROWS: usize = 256;
@@ -34,6 +35,10 @@ pub struct Chunk {
     /// Where each key's newline is.
     ends: Vec<u32>,
     pub rows: Vec<Row>,
+    /// The number of rows in each status.
+    counts: [u16; Status::ALL.len()],
+    /// Of the keys in lower case.
+    trigrams: Trigrams,
     pub attributes: Column<Attribute>,
     /// Each device's [`Labels::names`](crate::model::Labels::names).
     pub names: Column<u8>,
@@ -44,6 +49,17 @@ pub struct Chunk {
 impl Chunk {
     pub fn key(&self, position: usize) -> &str {
         &self.text[self.start(position)..self.ends[position] as usize]
+    }
+
+    pub fn count(&self, status: Status) -> usize {
+        self.counts[status as usize].into()
+    }
+
+    /// Returns the row that was there.
+    pub fn replace(&mut self, position: usize, row: Row) -> Row {
+        self.counts[row.status as usize] += 1;
+        self.counts[self.rows[position].status as usize] -= 1;
+        std::mem::replace(&mut self.rows[position], row)
     }
 
     /// The value of one of a device's attributes.
@@ -73,6 +89,8 @@ impl Chunk {
         self.ends[position..].iter_mut().for_each(|end| *end += key.len() as u32 + 1);
         self.ends.insert(position, (start + key.len()) as u32);
         self.rows.insert(position, row);
+        self.counts[row.status as usize] += 1;
+        self.trigrams.add(fold_case(key).as_bytes());
         self.attributes.insert_empty(position);
         self.names.insert_empty(position);
         self.folded.take();
@@ -86,11 +104,15 @@ impl Chunk {
         self.folded.take();
         self.attributes.remove(position);
         self.names.remove(position);
+        self.counts[self.rows[position].status as usize] -= 1;
         self.rows.remove(position)
     }
 
     /// Visits, in order, the position of each key whose lower-case form contains `keyword`.
     pub fn search_keys(&self, keyword: &Finder<'_>, mut visit: impl FnMut(usize)) {
+        if !self.trigrams.may_contain(keyword.needle()) {
+            return;
+        }
         let folded = self.folded.get_or_init(|| Some(fold_case(&self.text)).filter(|folded| *folded != self.text));
         let mut rest = folded.as_ref().unwrap_or(&self.text).as_bytes();
         let mut position = 0;
@@ -108,17 +130,25 @@ impl Chunk {
 
     fn split(&mut self) -> Self {
         let (middle, start) = (MAX_ROWS / 2, self.start(MAX_ROWS / 2));
-        let upper = Self {
+        let mut upper = Self {
             text: self.text.split_off(start),
             ends: self.ends.drain(middle..).map(|end| end - start as u32).collect(),
             rows: self.rows.split_off(middle),
             attributes: self.attributes.split_off(middle),
             names: self.names.split_off(middle),
-            folded: OnceLock::new(),
+            ..Self::default()
         };
         self.text.shrink_to_fit();
         self.ends.shrink_to_fit();
         self.rows.shrink_to_fit();
+        self.summarize();
+        upper.summarize();
         upper
+    }
+
+    fn summarize(&mut self) {
+        (self.counts, self.trigrams) = Default::default();
+        self.rows.iter().for_each(|row| self.counts[row.status as usize] += 1);
+        self.trigrams.add(fold_case(&self.text).as_bytes());
     }
 }

@@ -1,14 +1,15 @@
 //! An index in memory of all that a selector can ask about a device. It is sorted by key, and takes about 60 bytes for
 //! each device, 8 more for each attribute, and the length of its name and aliases.
 //!
-//! A query scans the whole index. That takes well under a millisecond per 100,000 devices, since keys are contiguous
-//! in memory and the other values are interned as numbers.
+//! A query visits every chunk. It reads a chunk's rows unless the chunk's own counts, or the filter of its keys, answer
+//! for it. That is quick too, since keys are contiguous in memory and the other values are interned as numbers.
 
 mod chunk;
 mod column;
 mod groups;
 mod interner;
 mod query;
+mod trigrams;
 
 use compact_str::CompactString;
 
@@ -141,9 +142,8 @@ impl Index {
         let at = self.chunk_for(device);
         match self.chunks[at].find(device) {
             Ok(position) => {
-                let stored = &mut self.chunks[at].rows[position];
-                row.tags = stored.tags.take();
-                let old = std::mem::replace(stored, row);
+                row.tags = self.chunks[at].rows[position].tags.take();
+                let old = self.chunks[at].replace(position, row);
                 self.release(old);
             }
             Err(position) => {

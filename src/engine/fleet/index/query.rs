@@ -189,7 +189,7 @@ impl CompiledSelector {
         match (&self.tagged, self.product.or(self.gateway), self.enabled, self.status) {
             _ if !self.searches.is_empty() || !self.attributes.is_empty() => self.for_each_match(chunk, |_| count += 1),
             (None, None, None, None) => count = chunk.rows.len(),
-            (None, None, None, Some(status)) => count = chunk.rows.iter().filter(|row| row.status == status).count(),
+            (None, None, None, Some(status)) => count = chunk.count(status),
             _ => count = chunk.rows.iter().filter(|row| self.matches_row(row)).count(),
         }
         count

@@ -30,8 +30,11 @@ mod testing;
 mod ttn;
 mod zigbee2mqtt;
 
+use std::sync::Arc;
+
 use anyhow::anyhow;
 use bytes::Bytes;
+use tokio::sync::watch;
 
 pub use echo::PUBLISHED_TOPICS;
 pub use routes::Route;
@@ -92,7 +95,10 @@ trait Dialect: Send + Sync {
 }
 
 /// Knows the topics to subscribe to, and finds the dialect that decodes each message.
-pub struct TopicRouter {
+pub struct TopicRouter(watch::Sender<Arc<RoutingTable>>);
+
+struct RoutingTable {
+    settings: IngestSettings,
     /// In the order in which they are asked.
     dialects: Vec<Box<dyn Dialect>>,
     routes: Vec<Route>,
@@ -100,8 +106,8 @@ pub struct TopicRouter {
     watermark_prefix: String,
 }
 
-impl TopicRouter {
-    pub fn new(settings: &IngestSettings, group: &str) -> anyhow::Result<Self> {
+impl RoutingTable {
+    fn new(settings: &IngestSettings, group: &str) -> anyhow::Result<Self> {
         let watermark_prefix = format!("{group}/watermark/");
         let mut dialects: Vec<_> = settings.connections.iter().copied().map(connection_source).collect();
         let mut plain: Vec<Box<dyn Dialect>> = Vec::new();
@@ -123,35 +129,58 @@ impl TopicRouter {
         }
         dialects.append(&mut plain);
         let routes = routes::disjoint(dialects.iter().flat_map(|dialect| dialect.routes()));
-        Ok(Self { dialects, routes, watermark_prefix })
+        Ok(Self { settings: settings.clone(), dialects, routes, watermark_prefix })
+    }
+}
+
+impl TopicRouter {
+    pub fn new(settings: &IngestSettings, group: &str) -> anyhow::Result<Self> {
+        Ok(Self(watch::Sender::new(RoutingTable::new(settings, group)?.into())))
+    }
+
+    /// Decodes like `other` from now on.
+    pub fn replace_with(&self, other: &Self) {
+        let table = other.0.borrow().clone();
+        self.0.send_if_modified(|ours| std::mem::replace(ours, table.clone()).routes != table.routes);
+    }
+
+    /// Resolves once the routes are different from those at the time of this call.
+    pub fn routes_changed(&self) -> impl Future<Output = ()> + use<> {
+        let mut tables = self.0.subscribe();
+        async move { drop(tables.changed().await) }
+    }
+
+    pub fn settings(&self) -> IngestSettings {
+        self.0.borrow().settings.clone()
     }
 
     pub fn routes(&self) -> Vec<Route> {
-        self.routes.clone()
+        self.0.borrow().routes.clone()
     }
 
     /// Appends the items that the message contains to `decoded`.
     pub fn decode(&self, message: &Message, decoded: &mut Vec<Decoded>) -> MessageInfo {
-        let Some(name) = str::from_utf8(&message.topic).ok().filter(|name| !name.starts_with(&self.watermark_prefix))
+        let table = self.0.borrow();
+        let Some(name) = str::from_utf8(&message.topic).ok().filter(|name| !name.starts_with(&table.watermark_prefix))
         else {
             return MessageInfo { ordered: false, invalid: None };
         };
         let mut context = DecodeContext::new(name, message, decoded);
         let mut invalid = None;
-        for dialect in &self.dialects {
+        for dialect in &table.dialects {
             if dialect.decode(&mut context).is_some() {
                 invalid = context.invalid;
                 break;
             }
             invalid = invalid.or(context.invalid.take());
         }
-        let ordered = self.routes.iter().any(|route| route.ordered && route.matches(name));
+        let ordered = table.routes.iter().any(|route| route.ordered && route.matches(name));
         MessageInfo { ordered, invalid }
     }
 
     /// Whether a message on this topic can count as evidence.
     pub fn accepts_topic(&self, topic: &str) -> bool {
-        self.dialects.iter().any(|dialect| dialect.accepts_topic(topic))
+        self.0.borrow().dialects.iter().any(|dialect| dialect.accepts_topic(topic))
     }
 }
 

@@ -36,7 +36,7 @@ impl TopicRouter {
         for one in &decoded {
             let Decoded::Signal { signal, payload } = one else { continue };
             assert!(self.accepts_topic(topic));
-            assert_eq!(self.routes.iter().filter(|route| route.matches(topic)).count(), 1, "{topic}");
+            assert_eq!(self.routes().iter().filter(|route| route.matches(topic)).count(), 1, "{topic}");
             assert_eq!(payload.is_some(), signal.evidence.is_report());
             assert!(info.ordered || signal.evidence.is_report() || matches!(signal.evidence, Evidence::Note(_)));
         }

@@ -10,4 +10,8 @@ if not stored then
 elseif tonumber(stored) < tonumber(ARGV[1]) then
   redis.call('HSET', KEYS[1], 'format', ARGV[1])
 end
+if tonumber(ARGV[1]) > 1 then
+  -- This field says that all timeouts are fixed, and the caller is about to store a learned one.
+  redis.call('HDEL', KEYS[1], 'fixed')
+end
 return redis.call('HMGET', KEYS[1], 'format', 'partitions')

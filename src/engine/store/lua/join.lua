@@ -17,6 +17,8 @@ end
 
 local previous = member.filters
 member.token, member.beat, member.listening, member.filters = token, now, now, filters
+-- See upgrade.lua.
+member.reads3 = token
 members[instance] = member
 run_even_when_full(FLEET)
 save(instance)

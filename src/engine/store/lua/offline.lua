@@ -1,35 +1,29 @@
 -- Looks at devices that may have missed their deadline. The only way to time out.
 --
 -- KEYS    the partition, then a status key for each device
--- ARGV    the watermark, the time of the last recovery, the longest grace, then the devices
+-- ARGV    the watermark, the time of the last recovery, the longest grace, the length of the prefix of the status
+--         keys. Then, if expiries.lua has read all the devices: when it first did, and the latest time that it gave
 -- Result  the outlook
 --
--- A device whose key still runs moves to the key's expiry. One whose key is gone lapses, and goes
--- offline on a later call, once the watermark has passed and any grace has run out.
+-- A device whose key still runs moves to the key's expiry. One whose key is gone goes offline if the watermark has
+-- passed that key's expiry and any grace has run out. Otherwise it lapses, and waits for a later call.
 
 -- Children heard with their gateway lapse with it. This lets the gateway's verdict come first.
 local GATEWAY_LEAD = 200
 
 local watermark, recovery, grace = tonumber(ARGV[1]), tonumber(ARGV[2]), tonumber(ARGV[3])
-local names = { unpack(ARGV, 4) }
-local verdicts = redis.call('ZMSCORE', LAPSED, unpack(names))
+local checked_at, latest_expiry = tonumber(ARGV[5]), tonumber(ARGV[6])
 
-local running, suspects, indexes = {}, {}, {}
-for i, name in ipairs(names) do
-  if verdicts[i] then
-    if tonumber(verdicts[i]) <= watermark then
-      push(suspects, name)
-      push(indexes, i)
-    end
-  else
-    local left = redis.call('PTTL', status_key(i))
-    if left >= 0 then
-      push(running, string.format('%d', now + left), name)
-    else
-      push(suspects, name)
-      push(indexes, i)
-    end
-  end
+-- Whether the watermark has passed the expiry of a key that is gone. Reports move a key but not its `deadline`, so in
+-- general the key is only known to have expired by now. But after a report that came later than the look of
+-- expiries.lua, the key would still exist, and so what that script saw was the key's last expiry.
+local function is_heard_past_expiry(deadline, span)
+  local is_expiry_known = checked_at and now < checked_at + span
+  return now <= watermark or is_expiry_known and deadline < watermark and latest_expiry <= watermark
+end
+
+local function may_time_out(deadline, span, seen)
+  return is_heard_past_expiry(deadline, span) and (seen > recovery or watermark >= recovery + math.min(span, grace))
 end
 
 local function lapse(d, entry)
@@ -70,28 +64,46 @@ local function judge(d)
   end
 end
 
-load(suspects, indexes)
-local entries = #suspects > 0 and redis.call('ZMSCORE', DEADLINES, unpack(suspects))
-local strays = {}
-for i, name in ipairs(suspects) do
-  local d = devices[name]
+local names, running, strays, handled = names_in_keys(ARGV[4]), {}, {}, {}
+
+-- `left` is the TTL of the device's key, and `entry` is its score among the deadlines.
+local function examine(i, name, text, left, entry)
+  local d = open(name, i, text)
   if not (d and d.reachable) then
-    if entries[i] or verdicts[indexes[i]] then
-      push(strays, name)
-    end
-  elseif not d.changed then
-    if d.due then
+    push(strays, name)
+  elseif d.due then
+    if (tonumber(redis.call('ZSCORE', LAPSED, name)) or 0) <= watermark then
       judge(d)
-    else
-      lapse(d, tonumber(entries[i]) or now)
+    end
+  elseif left < 0 then
+    lapse(d, entry or now)
+    if d.due and not d.via and is_heard_past_expiry(d.due, d.span) then
+      judge(d)
     end
   end
 end
 
+local entries, are_all_gone = redis.call('ZMSCORE', DEADLINES, unpack(names)), are_all_keys_gone()
+local texts = redis.call('HMGET', RECORDS, unpack(names))
+for i = 1, #names do
+  local name, text, entry = names[i], texts[i], tonumber(entries[i])
+  if not handled[name] then
+    handled[name] = true
+    local left = are_all_gone and GONE or redis.call('PTTL', status_key(i))
+    local has_expired = entry and text and left == GONE
+    if entry and left >= 0 then
+      push(running, number_or_blank(now + left), name)
+    elseif not (has_expired and time_out_directly(name, text, math.min(entry, now), may_time_out)) then
+      examine(i, name, text, left, entry)
+    end
+  end
+end
+
+-- Going offline frees more memory than its event takes.
+run_even_when_full(STATE)
 call_with('ZREM', DEADLINES, strays)
 call_with('ZREM', LAPSED, strays)
 if #running > 0 then
-  run_even_when_full(STATE)
   redis.call('ZADD', DEADLINES, 'XX', unpack(running))
 end
 return { commit(), outlook() }

@@ -97,8 +97,8 @@ for i, entry in ipairs(entries) do
 end
 
 call_with('HSET', DETAILS, written)
-commit()
+local logged = commit()
 call_with('HDEL', DETAILS, cleared)
 local only = #entries == 1 and last_details and devices[names[1]]
 local description = only and describe(only, last_details, encode(only)) or ''
-return { head, { redis.call('HLEN', RECORDS), added, refused, table.concat(skipped), description } }
+return { logged, { redis.call('HLEN', RECORDS), added, refused, table.concat(skipped), description } }

@@ -7,8 +7,10 @@
 --         4  1 if children are bound to their gateway
 --         5  the watermark
 --         6  the time of the last recovery
---         then one argument for each signal, with tabs between its fields: device, product, verb, gateway,
---         1 if the broker retains the message (? if that is only assumed), and the verb's argument
+--         7  the length of the prefix of the status keys
+--         8  a byte for each signal, which says which of the following arguments describes it
+--         then each different description, with tabs between its fields: product, verb, gateway, 1 if the broker
+--         retains the message (? if that is only assumed), and the verb's argument
 -- Result  {devices in the partition, {index from 0, refusal, ...}}
 
 local registers, room, binds = ARGV[1] == '1', tonumber(ARGV[2]), ARGV[4] == '1'
@@ -267,20 +269,14 @@ local REGISTERING = {
   report = true, state = true, sleep = true, birth = true, trusted_birth = true, snapshot = true,
 }
 
-local signals, names = {}, {}
-for i = 1, #ARGV - 6 do
-  signals[i] = { string.match(ARGV[i + 6], '^([^\t]*)\t([^\t]*)\t([^\t]*)\t([^\t]*)\t([1?]?)\t(.*)$') }
-  names[i] = signals[i][1]
-end
-load(names)
-
 local refused = {}
-for i, signal in ipairs(signals) do
-  local name, product, verb, gateway, retained, argument = unpack(signal)
+
+local function apply(i, name, text, product, verb, gateway, retained, argument)
   gateway = gateway ~= name and gateway or ''
   -- A child that its gateway reports as disconnected is registered too, so that its cached state cannot bring it
   -- online later.
-  local d, may_register = devices[name], registers and (REGISTERING[verb] or verb == 'disconnect' and gateway ~= '')
+  local d = open(name, i, text)
+  local may_register = registers and (REGISTERING[verb] or verb == 'disconnect' and gateway ~= '')
   if not d and may_register and room > 0 then
     d, room = create(name, i, product), room - 1
     d.gateway = gateway
@@ -294,6 +290,28 @@ for i, signal in ipairs(signals) do
   else
     verbs[verb](d, gateway, argument, retained ~= '', retained == '?')
     conclude(d, verb == 'snapshot' and verb or d.reason)
+  end
+end
+
+local signals = {}
+for i = 1, #ARGV - 8 do
+  local signal = { string.match(ARGV[i + 8], '^([^\t]*)\t([^\t]*)\t([^\t]*)\t([1?]?)\t(.*)$') }
+  local _, verb, gateway, _, argument = unpack(signal)
+  signal.is_plain = gateway == '' and (verb == 'report' or verb == 'snapshot' and argument == 'online')
+  signals[i] = signal
+end
+
+local names, order, brought_online = names_in_keys(ARGV[7]), ARGV[8], {}
+local texts = redis.call('HMGET', RECORDS, unpack(names))
+for i = 1, #names do
+  local name, signal = names[i], signals[byte(order, i)]
+  local text = brought_online[name] or texts[i]
+  local record = signal.is_plain and not devices[name] and (text or registers and room > 0)
+    and bring_online_directly(name, i, text, signal[1], signal[2])
+  if record then
+    brought_online[name], room = record, text and room or room - 1
+  else
+    apply(i, name, text, unpack(signal))
   end
 end
 

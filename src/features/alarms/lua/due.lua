@@ -26,11 +26,11 @@ for _, cover in ipairs(redis.call('SRANDMEMBER', lifted, limit)) do
   redis.call('SREM', lifted, cover)
 end
 
-local cutoff, drafts, revisions = unpack(redis.call('HMGET', state, 'cutoff', 'drafts', 'revisions'))
+local cutoff, drafts, revisions, packed = unpack(redis.call('HMGET', state, 'cutoff', 'drafts', 'revisions', 'firing'))
 cutoff = tonumber(cutoff) or now
 local first = redis.call('ZRANGE', due, 0, 0, 'WITHSCORES')[2]
 return {
-  cutoff, first and math.max(first - now, 0) or -1, redis.call('ZCARD', firing), drafts or '', revisions or '',
-  redis.call('ZRANGEBYSCORE', due, '-inf', cutoff, 'LIMIT', 0, limit),
+  cutoff, first and math.max(first - now, 0) or -1, redis.call('ZCARD', firing) + (packed or 0), drafts or '',
+  revisions or '', redis.call('ZRANGEBYSCORE', due, '-inf', cutoff, 'LIMIT', 0, limit),
   { '', unpack(redis.call('HGETALL', backfills)) },
 }

@@ -6,7 +6,7 @@
 -- Result  how many were forgotten
 
 local records, resolved, past, due, state, changes = unpack(KEYS)
-local limit, count, ids = tonumber(ARGV[1]), 0, {}
+local limit, count, forgotten = tonumber(ARGV[1]), 0, {}
 
 local function forget(entry)
   if count < limit and not redis.call('ZSCORE', due, entry) then
@@ -15,13 +15,13 @@ local function forget(entry)
     redis.call('ZREM', past, device .. '\t' .. id)
     redis.call('HDEL', records, id)
     count = count + 1
-    ids[count] = id
+    forgotten[count] = entry
   end
 end
 
 local function finish()
   if count > 0 then
-    redis.call('RPUSH', changes, table.concat(ids, ' '))
+    redis.call('RPUSH', changes, table.concat(forgotten, '\n'))
     redis.call('HINCRBY', state, 'commits', 1)
   end
   return count

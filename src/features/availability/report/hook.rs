@@ -26,6 +26,14 @@ impl TimelineHook {
     }
 
     async fn update(&self, partition: Partition, devices: &[(&str, Vec<&Event>)]) -> StoreResult<()> {
+        match self.try_update(partition, devices).await {
+            // The upkeep has given one of the devices its first timeline in between.
+            Err(StoreError::Stale) => self.try_update(partition, devices).await,
+            outcome => outcome,
+        }
+    }
+
+    async fn try_update(&self, partition: Partition, devices: &[(&str, Vec<&Event>)]) -> StoreResult<()> {
         let stored = self.timelines.read(partition, &Vec::from_iter(devices.iter().map(|&(device, _)| device))).await?;
         let mut current = Vec::new();
         if !self.is_seeded {

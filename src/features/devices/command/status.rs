@@ -2,10 +2,12 @@
 
 use std::process::ExitCode;
 
-use indicatif::HumanCount;
+use indicatif::{BinaryBytes, HumanCount};
+use itertools::Itertools;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::engine::ingest::NoisyDevice;
 use crate::features::devices::wire::{CountsView, GroupView, ProductSummary, Stats};
 use crate::terminal::selector::{Matches, SelectorArgs};
 use crate::terminal::{ClientContext, EXIT_CHECK_FAILED, humanize, output};
@@ -57,6 +59,10 @@ fn show(address: &str, by: Option<String>, Overview { stats, products }: Overvie
         true => "yes".into(),
         false => format!("NO: {}. No device times out until it hears again.", stats.cause.unwrap_or_default()),
     };
+    let rates = |device: &NoisyDevice| {
+        let (messages, bytes) = (HumanCount(device.messages_per_second), BinaryBytes(device.bytes_per_second));
+        format!("{} ({messages} messages and {bytes} a second)", device.device_key)
+    };
     output::fields([
         ("Daemon", Some(address.to_owned())),
         ("Instances", Some(stats.instances.join(", ")).filter(|names| !names.is_empty())),
@@ -69,6 +75,7 @@ fn show(address: &str, by: Option<String>, Overview { stats, products }: Overvie
                 humanize::count(total, "device")
             )),
         ),
+        ("Noisy", Some(stats.noisy.iter().map(rates).join(", ")).filter(|names| !names.is_empty())),
     ])?;
     let of_product =
         |product: ProductSummary| GroupView { value: Some(product.product_key.to_string()), counts: product.devices };

@@ -70,6 +70,7 @@ async fn get_stats(
         watermark: hearing.watermarks.watermark,
         recovered_at: hearing.watermarks.recovery,
         instances: hearing.live,
+        noisy: api.noisy.named().into_iter().filter(|device| scope.has(&index, &device.device_key)).collect(),
     }))
 }
 

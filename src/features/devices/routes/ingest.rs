@@ -26,7 +26,7 @@ struct Ingest {
 /// Get the presets and the topic patterns that the daemon listens to
 #[utoipa::path(get, path = "/ingest", tag = "daemon", responses((status = OK, body = Ingest)))]
 async fn get_ingest(State(api): State<Api>) -> Json<Ingest> {
-    let settings = &api.settings.ingest;
+    let settings = api.router.settings();
     let reports = settings.topics.iter().filter(|topic| topic.birth.is_none() && topic.will.is_none());
     Json(Ingest { presets: settings.presets.clone(), topics: reports.map(|topic| topic.pattern.clone()).collect() })
 }

@@ -48,17 +48,20 @@ impl HistoryStore {
         Self { store }
     }
 
-    /// Each device's transitions must be in order. A transition that is already stored is not added again.
+    /// Each device's transitions must be in order. A transition that is already stored is not added again. Without
+    /// `to_lists` they go only to the timelines, where they take a sixth of the memory.
     pub async fn append_transitions(
         &self,
         transitions: Vec<(&Key, Transition)>,
         capacity: Capacity,
+        to_lists: bool,
     ) -> StoreResult<()> {
         let transitions = group_by_device(transitions, |(device, _)| device);
         let groups: Vec<_> = transitions.chunk_by(|a, b| a.0 == b.0).collect();
         let (mut buffer, mut new, mut repeated) = (BytesMut::new(), Vec::new(), Vec::new());
         for (group, outcome) in self.extend_timelines(groups, capacity).await? {
             let entries = match outcome {
+                _ if !to_lists => continue,
                 AppendOutcome::New => &mut new,
                 AppendOutcome::Duplicate => &mut repeated,
                 AppendOutcome::DeviceDeleted => continue,

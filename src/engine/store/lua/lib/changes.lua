@@ -5,18 +5,25 @@
 -- watermark must pass before it is called offline.
 
 local devices, changed, events = {}, {}, {}
+-- The arguments of the calls that `commit` makes: records to write, and entries of DEADLINES to add and to remove.
+local records, deadlines, stopped = {}, {}, {}
 
--- Fetches the records of `names`, whose status keys are at `indexes` (or in the same order).
-local function load(names, indexes)
-  local texts = #names > 0 and redis.call('HMGET', RECORDS, unpack(names)) or {}
-  for i, name in ipairs(names) do
-    if texts[i] and not devices[name] then
-      local d = decode(texts[i])
-      d.name, d.key = name, status_key(indexes and indexes[i] or i)
-      d.was_running, d.was_lapsed = d.reachable and not d.due, d.due ~= nil
-      d.told_unstable = d.flapping or d.marked or false
-      devices[name] = d
-    end
+-- Decodes the record of a device whose status key is at `index`, unless that has been done or it has none.
+local function open(name, index, text)
+  if text and not devices[name] then
+    local d = decode(text)
+    d.name, d.key = name, status_key(index)
+    d.was_running, d.was_lapsed = d.reachable and not d.due, d.due ~= nil
+    d.told_unstable = d.flapping or d.marked or false
+    devices[name] = d
+  end
+  return devices[name]
+end
+
+-- Fetches the records of `names`, whose status keys are in the same order.
+local function load(names)
+  for i, text in ipairs(#names > 0 and redis.call('HMGET', RECORDS, unpack(names)) or {}) do
+    open(names[i], i, text)
   end
 end
 
@@ -62,19 +69,27 @@ local function conclude(d, reason)
   end
 end
 
-local function count_flip(d)
-  local ages, age = {}, now - d.since
-  if d.reason ~= 'registered' and d.reason ~= 'disabled' and age < flap_window then
-    ages[1] = age
-    for older in string.gmatch(d.flips, '%d+') do
+-- What a record's `flips` become through a transition now, and whether that transition makes the device flap.
+local function flips_after(since, reason, flips)
+  local age = now - since
+  if flap_count == 0 or age >= flap_window or reason == 'registered' or reason == 'disabled' then
+    return '', false
+  end
+  local ages, count = number_or_blank(age), 2
+  if flips ~= '' then
+    for older in string.gmatch(flips, '%d+') do
       if age + older < flap_window then
-        ages[#ages + 1] = age + older
+        ages, count = ages .. ' ' .. number_or_blank(age + older), count + 1
       end
     end
   end
-  d.flapping = flap_count > 0 and (d.flapping or #ages + 1 >= flap_count)
-  d.flips = (d.flapping or flap_count == 0) and '' or table.concat(ages, ' ')
-  d.settles = d.flapping and now + flap_window
+  return ages, count >= flap_count
+end
+
+local function count_flip(d)
+  local flips, starts_flapping = flips_after(d.since, d.reason, d.flips)
+  d.flapping = flap_count > 0 and (d.flapping or starts_flapping)
+  d.flips, d.settles = d.flapping and '' or flips, d.flapping and now + flap_window
 end
 
 local function transition(d, reachable, reason, due)
@@ -138,8 +153,9 @@ local function push(list, first, second)
   list[#list + 1] = second
 end
 
+-- Returns the first part of the script's answer: see partition.lua.
 local function commit()
-  local records, deadlines, lapsed, settling, stopped, returned = {}, {}, {}, {}, {}, {}
+  local lapsed, settling, returned = {}, {}, {}
   for _, d in ipairs(changed) do
     if d.expiry then
       -- See refresh.lua for the value.
@@ -165,18 +181,19 @@ local function commit()
     end
   end
   call_with('HSET', RECORDS, records)
+  call_with('ZADD', DEADLINES, deadlines)
   call_with('ZREM', DEADLINES, stopped)
   call_with('ZREM', LAPSED, returned)
-  call_with('ZADD', DEADLINES, deadlines)
   call_with('ZADD', LAPSED, lapsed)
   call_with('ZADD', SETTLING, settling)
-  if #events > 0 then
-    local time, count = split_position(head)
-    local position = string.format('%d-%d', math.max(micros, time + 1), count + #events)
-    redis.call('XADD', LOG, position, 'after', head, 'events', table.concat(events, '\n'))
-    redis.call('HSET', STATE, 'head', position)
-    head = position
+  if #events == 0 then
+    return head
   end
-  return head
+  local time, count = split_position(head)
+  local before, lines = head, table.concat(events, '\n')
+  head = string.format('%d-%d', math.max(micros, time + 1), count + #events)
+  redis.call('XADD', LOG, head, 'after', before, 'events', lines)
+  redis.call('HSET', STATE, 'head', head)
+  return head .. '\n' .. before .. '\n' .. lines
 end
 

@@ -1,5 +1,6 @@
 -- Opens one partition. Its scripts all take these keys, followed by any status keys, and all answer
--- {head of the log, their own result}.
+-- {head of the log, their own result}. One that has added an entry to the log gives two more lines after the head: the
+-- head before it, and then the entry's events.
 
 local STATE, RECORDS, DETAILS, DEADLINES, LAPSED, SETTLING, LOG = unpack(KEYS, 1, 7)
 
@@ -10,6 +11,15 @@ end
 
 local function status_key(index)
   return KEYS[7 + index]
+end
+
+-- The devices that the status keys belong to, given the length of what comes before the device in a key.
+local function names_in_keys(prefix_length)
+  local names, sub, start = {}, string.sub, prefix_length + 1
+  for i = 8, #KEYS do
+    names[i - 7] = sub(KEYS[i], start)
+  end
+  return names
 end
 
 -- A position in the log is '<microseconds>-<events written so far>'.

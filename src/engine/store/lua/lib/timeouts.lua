@@ -43,10 +43,14 @@ local function new_auto_rule(setting, product, own)
   }
 end
 
+local function setting_in_force(product, own)
+  return own or rules_of(product).timeout or default_timeout
+end
+
 -- The rule for learning the timeout of a device with this product and own setting, or nil if its timeout is fixed.
 local auto_rules = {}
 local function auto_rule_of(product, own)
-  local setting = own or rules_of(product).timeout or default_timeout
+  local setting = setting_in_force(product, own)
   if type(setting) == 'string' then
     local name = product .. '\t' .. (own or '')
     auto_rules[name] = auto_rules[name] or new_auto_rule(setting, product, own)
@@ -57,7 +61,7 @@ end
 -- The timeout, and its source: 'device', 'product', 'default', 'learned', or 'peers' for what the other devices of
 -- its product have shown.
 local function timeout_of(d)
-  local setting = d.timeout or rules_of(d.product).timeout or default_timeout
+  local setting = setting_in_force(d.product, d.timeout)
   if type(setting) == 'number' then
     return setting, d.timeout and 'device' or rules_of(d.product).timeout and 'product' or 'default'
   end

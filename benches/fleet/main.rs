@@ -1,8 +1,9 @@
 //! Measures the release binary against a real Redis and Mosquitto, and prints a table.
 //!
-//! `cargo bench [-- PART...]`, where a part is one of `cost`, `learning`, `window`, `size`, `queries`, `attributes`,
-//! `batch` and `idle`, which run by default, or of the longer `grouping`, `incidents`, `outage`, `report` and
-//! `soak`. `DEVICES` sets the size of the fleet, and `MINUTES` the soak. It reads `/proc`, so it needs Linux.
+//! `cargo bench [-- PART...]`, where a part is one of `cost`, `learning`, `window`, `size`, `reactions`, `distance`,
+//! `queries`, `attributes`, `batch` and `idle`, which run by default, or of the longer `grouping`, `incidents`, `outage`,
+//! `report` and `soak`. `DEVICES` sets the size of the fleet, and `MINUTES` the soak. If `RELEASED_BINARY` names the build
+//! of a release, each part runs on that first. It reads `/proc`, so it needs Linux.
 
 #[allow(dead_code, unused_imports, reason = "the benchmark uses only a part of the rig")]
 #[path = "../../tests/integration/rig/mod.rs"]
@@ -17,6 +18,7 @@ mod key_hash;
 mod attributes;
 mod batch;
 mod cost;
+mod distance;
 mod grouping;
 mod incidents;
 mod learning;
@@ -24,15 +26,22 @@ mod load;
 mod measure;
 mod outage;
 mod queries;
+mod reactions;
 mod report;
 mod size;
 mod soak;
 mod window;
 
+use std::path::PathBuf;
+use std::sync::Mutex;
+
 use key_hash::key_hash;
 use rig::{Daemon, Launch, Mosquitto, Redis};
 
 type Millis = i64;
+
+/// The build that is being measured, unless it is that of this checkout.
+static PROGRAM: Mutex<Option<PathBuf>> = Mutex::new(None);
 
 struct Servers {
     redis: Redis,
@@ -48,7 +57,8 @@ impl Servers {
 
     /// With no history, unless the caller turns it on again.
     fn daemon(&self) -> Launch {
-        Daemon::at(&self.redis.url(), &self.broker.url()).timeout("1h").set("HISTORY__LIMIT", 0)
+        let launch = Daemon::at(&self.redis.url(), &self.broker.url()).program(PROGRAM.lock().unwrap().as_deref());
+        launch.timeout("1h").set("HISTORY__LIMIT", 0).set("PRESENCE__MAX_DEVICES", u32::MAX)
     }
 }
 
@@ -59,7 +69,7 @@ fn setting(name: &str, default: usize) -> usize {
 fn main() {
     let devices = setting("DEVICES", 300_000);
     let asked: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
-    let parts: [(&str, &dyn Fn()); 13] = [
+    let parts: [(&str, &dyn Fn()); 15] = [
         ("cost", &cost::run),
         ("learning", &learning::run),
         ("grouping", &|| grouping::run(devices)),
@@ -68,6 +78,8 @@ fn main() {
         ("report", &|| report::run(devices)),
         ("window", &window::run),
         ("size", &|| size::run(devices)),
+        ("reactions", &reactions::run),
+        ("distance", &distance::run),
         ("queries", &|| queries::run(devices)),
         ("attributes", &|| attributes::run(devices)),
         ("batch", &batch::run),
@@ -82,7 +94,15 @@ fn main() {
         if asked.iter().any(|word| word == name)
             || (asked.is_empty() && !["grouping", "incidents", "outage", "report", "soak"].contains(&name))
         {
-            run();
+            if let Some(release) = std::env::var_os("RELEASED_BINARY") {
+                for (build, program) in [("The release", Some(release.into())), ("This checkout", None)] {
+                    *PROGRAM.lock().unwrap() = program;
+                    measure::row(&format!("**{build}**"), "", "");
+                    run();
+                }
+            } else {
+                run();
+            }
         }
     }
 }

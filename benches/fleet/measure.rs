@@ -2,7 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use crate::rig::{Process, Redis, within};
+use crate::Servers;
+use crate::rig::{Daemon, Process, Redis, within};
 
 /// Long enough for a fleet of millions.
 pub const PATIENCE: Duration = Duration::from_secs(600);
@@ -21,6 +22,10 @@ pub fn cpu(process: &Process) -> f64 {
 pub fn cpu_with_ended_threads(process: &Process) -> f64 {
     let stat = std::fs::read_to_string(format!("/proc/{}/stat", process.id())).unwrap();
     stat.split(' ').skip(13).take(2).map(|ticks| ticks.parse::<f64>().unwrap() / 100.0).sum()
+}
+
+pub fn cpu_of_both(servers: &Servers, daemon: &Daemon) -> f64 {
+    cpu_with_ended_threads(&daemon.process) + cpu_with_ended_threads(&servers.redis.process)
 }
 
 pub fn cpu_of_this_thread() -> f64 {

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::Servers;
 use crate::load::{Tap, Wire, key, packets};
-use crate::measure::{cpu, megabytes, quantile, redis_bytes, row, seconds, take_slow_commands, wait};
+use crate::measure::{cpu_of_both, megabytes, quantile, redis_bytes, row, seconds, take_slow_commands, wait};
 use crate::rig::{Answer, Daemon, Redis};
 
 const DYING: usize = 1000;
@@ -20,8 +20,10 @@ pub fn run(devices: usize) {
     let (tap, wire) = (Tap::new(&servers.broker.port), Wire::publisher(&servers.broker.port));
     let (empty, round) = (redis_bytes(&servers.redis), packets("meter", 0..devices, QoS::AtMostOnce));
 
+    let before = cpu_of_both(&servers, &daemon);
     let took = seconds(|| tap.bring_online(&wire, &round, devices));
-    row(&format!("{devices} devices come online at once"), format!("{took:.1} s"), "");
+    let used = cpu_of_both(&servers, &daemon) - before;
+    row(&format!("{devices} devices come online at once"), format!("{took:.1} s, and {used:.1} s of CPU"), "");
     let peak = megabytes(&daemon.process, "VmHWM");
 
     let (delays, cost) = deaths_among_the_living(&servers, &daemon, &tap, &wire, &round, devices);
@@ -32,6 +34,7 @@ pub fn run(devices: usize) {
     let mut slow = take_slow_commands(&servers.redis);
     let per_device = (redis_bytes(&servers.redis) - empty) / devices as f64;
     row("Redis memory per device, without history", format!("{per_device:.0} B"), "");
+    row("Of that, by key", memory_by_key(&servers.redis, devices), "");
     row("Daemon memory", format!("{:.0} MB, at most {peak:.0} MB", megabytes(&daemon.process, "VmRSS")), "");
 
     let took = all_fall_silent(&daemon, &tap, &wire, &round, devices);
@@ -39,6 +42,21 @@ pub fn run(devices: usize) {
     slow.extend(take_slow_commands(&servers.redis));
     let [longest, usual] = [1.0, 0.99].map(|share| quantile(slow.clone(), share));
     row("Longest script", format!("{longest:.1} ms; of those over 2 ms, 99% end within {usual:.1} ms"), "");
+}
+
+/// Redis's own estimates for the keys of the first partition, which has a 32nd of the fleet.
+fn memory_by_key(redis: &Redis, devices: usize) -> String {
+    let tag = (0..)
+        .map(|attempt| format!("presenced:{{0.{attempt}}}"))
+        .find(|tag| redis.call(&["EXISTS", &format!("{tag}:state")]));
+    let bytes = |name| {
+        let key = format!("{}:{name}", tag.as_ref().unwrap());
+        format!(
+            "{name} {} B",
+            redis.call::<Option<usize>>(&["MEMORY", "USAGE", &key, "SAMPLES", "200"]).unwrap_or(0) * 32 / devices
+        )
+    };
+    ["records", "deadlines", "availability"].map(bytes).join(", ")
 }
 
 /// Milliseconds from each deadline, counted from when its report was sent, to its announcement; and the CPU used.
@@ -53,7 +71,7 @@ fn deaths_among_the_living(
     daemon.put("/products/dying", json!({"timeout": DYING_TIMEOUT.as_secs()}));
     // Setting a timeout makes the sweep go through the fleet once, which is no part of the steady state.
     daemon.put("/products/meter", json!({"timeout": "1h"}));
-    let used = || cpu(&daemon.process) + cpu(&servers.redis.process);
+    let used = || cpu_of_both(servers, daemon);
     let (mut deadlines, before, start) = (HashMap::new(), used(), Instant::now());
     wire.stream(round, devices, |tick| {
         if tick % 2 == 0 && deadlines.len() < DYING {
@@ -77,7 +95,7 @@ fn all_fall_silent(daemon: &Daemon, tap: &Tap, wire: &Wire, round: &[u8], device
     wire.send(round);
     tap.bring_online(wire, &packets("lamp", marker..marker + 1, QoS::AtMostOnce), 1);
     // Long enough that applying it to the fleet is over before the first deadline.
-    let timeout = start.elapsed() + Duration::from_secs(2 + devices as u64 / 15_000);
+    let timeout = start.elapsed() + Duration::from_secs(2 + devices as u64 / 20_000);
     let body = json!({"timeout": timeout.as_secs_f64()}).to_string();
     Answer::to(daemon.request("PUT", "/api/v1/products/meter").body(body).timeout(timeout)).success();
     assert!(start.elapsed() < timeout, "the timeout took too long to apply");

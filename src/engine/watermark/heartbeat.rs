@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, timeout};
 
+use super::clock::ClockReading;
 use super::membership::Membership;
 use super::{BrokerState, Checkpoint, IngestMonitor, IngestStatus, STALE_AFTER};
 use crate::engine::store::{HeartbeatReply, MemberStatus, WatermarkState};
@@ -19,12 +20,15 @@ const INTERVAL: Duration = Duration::from_millis(300);
 /// A daemon evicts peers only after it has been healthy for this long itself, since an outage of Redis or of the
 /// broker makes every daemon look unresponsive.
 const MIN_HEALTHY_TIME: Duration = Duration::from_secs(3);
+/// After a step of Redis's clock, peers keep their partitions for this long, in which each sends its next beat.
+const PEERS_AFTER_STEP: Duration = Duration::from_secs(1);
 
 pub struct Heartbeat {
     membership: Membership,
     monitor: IngestMonitor,
-    /// A reading of Redis's clock, and when its answer reached us.
-    clock: Option<(Millis, Instant)>,
+    clock: Option<ClockReading>,
+    /// When Redis's clock was last found to have been stepped.
+    last_step: Option<Instant>,
     written: Option<Written>,
     /// Since when this daemon has reached both Redis and the broker without a break.
     healthy_since: Option<Instant>,
@@ -35,11 +39,13 @@ pub struct Heartbeat {
     members: Gauge,
 }
 
-/// The last checkpoint that was written as our watermark, and `Store::interruptions` at that time.
+/// The last checkpoint that was written as our watermark, with `Store::interruptions` and the last step of Redis's
+/// clock at that time.
 #[derive(Clone, Copy)]
 struct Written {
     checkpoint: Checkpoint,
     interruptions: u64,
+    last_step: Option<Instant>,
 }
 
 impl Heartbeat {
@@ -48,6 +54,7 @@ impl Heartbeat {
             membership,
             monitor,
             clock: None,
+            last_step: None,
             written: None,
             healthy_since: None,
             healthy: metrics.gauge("hearing", "1 while this daemon hears the broker and reaches Redis"),
@@ -90,15 +97,17 @@ impl Heartbeat {
         let checkpoint = checkpoint.filter(|checkpoint| {
             self.clock.is_some() && self.written.is_none_or(|last| last.checkpoint.sent < checkpoint.sent)
         });
-        let interruptions = store.interruptions();
+        let (interruptions, last_step, asked) = (store.interruptions(), self.last_step, Instant::now());
         let interrupted = self.written.zip(checkpoint).is_some_and(|(last, checkpoint)| {
-            last.checkpoint.loss_epoch != checkpoint.loss_epoch || last.interruptions != interruptions
+            last.checkpoint.loss_epoch != checkpoint.loss_epoch
+                || last.interruptions != interruptions
+                || last.last_step != last_step
         });
 
         let call = store.write_heartbeat(
             &identity,
             listening,
-            checkpoint.and_then(|checkpoint| self.redis_time_at(checkpoint.sent)),
+            self.clock.zip(checkpoint).map(|(clock, checkpoint)| clock.time_at(checkpoint.sent)),
             interrupted,
         );
         tokio::pin!(call);
@@ -110,12 +119,13 @@ impl Heartbeat {
             }
         };
 
-        self.clock = Some((beat.now, Instant::now()));
+        self.note_clock(ClockReading { time: beat.now, asked, answered: Instant::now() });
         self.healthy_since = listening.then(|| self.healthy_since.unwrap_or_else(Instant::now));
         self.monitor.set_lease(beat.lease);
         match beat.member_status {
             MemberStatus::Member => {
-                self.written = checkpoint.map(|checkpoint| Written { checkpoint, interruptions }).or(self.written)
+                self.written =
+                    checkpoint.map(|checkpoint| Written { checkpoint, interruptions, last_step }).or(self.written)
             }
             MemberStatus::NotMember if listening => drop(self.membership.join(&self.monitor).await?),
             MemberStatus::NotMember => {}
@@ -125,14 +135,13 @@ impl Heartbeat {
         Ok(beat)
     }
 
-    /// Converts a local instant to Redis's clock. The result is never too late, because Redis read its clock before
-    /// its answer reached us.
-    fn redis_time_at(&self, instant: Instant) -> Option<Millis> {
-        let (time, answered) = self.clock?;
-        Some(match instant.checked_duration_since(answered) {
-            Some(later) => time + later.as_millis() as Millis,
-            None => time - (answered - instant).as_millis() as Millis - 1,
-        })
+    /// A step of Redis's clock moves every deadline, so it counts as a gap. After a step forward, peers also seem to
+    /// have been silent for that long, and must not be evicted for it.
+    fn note_clock(&mut self, reading: ClockReading) {
+        if let Some(step) = self.clock.replace(reading).and_then(|earlier| reading.step_since(earlier)) {
+            tracing::warn!(milliseconds = step, "Redis's clock has jumped");
+            (self.last_step, self.healthy_since) = (Some(reading.answered), None);
+        }
     }
 
     fn status_after(&self, beat: HeartbeatReply) -> IngestStatus {
@@ -154,11 +163,12 @@ impl Heartbeat {
             ..beat.watermarks
         };
         self.membership.store.set_watermarks(watermarks);
+        let has_just_stepped = self.last_step.is_some_and(|step| step.elapsed() < PEERS_AFTER_STEP);
         IngestStatus {
             watermarks,
             fault: own_fault,
             held,
-            live: beat.live,
+            live: if has_just_stepped { self.monitor.status().live } else { beat.live },
             unresponsive_peers,
             peer_shares: beat.peer_shares,
         }

@@ -6,6 +6,7 @@
 //! Ingest reports its progress to the [`IngestMonitor`]. The heartbeat writes that to Redis as this daemon's
 //! watermark, and reads back the [`IngestStatus`] of all daemons together.
 
+mod clock;
 mod eviction;
 mod heartbeat;
 mod membership;

@@ -14,6 +14,10 @@ if holds then
   redis.call('HSET', STATE, 'lease:instance', instance, 'lease:token', token, 'lease:ends', now + length)
 elseif holder_token == token then
   redis.call('HDEL', STATE, 'lease:instance', 'lease:token', 'lease:ends')
+elseif length > 0 and tonumber(ends) > now + length then
+  -- The clock has been stepped back. A holder that is dead must not keep the lease until it has caught up.
+  run_even_when_full(STATE)
+  redis.call('HSET', STATE, 'lease:ends', now + length)
 end
 
 return { head, { holds and 1 or 0, redis.call('HLEN', RECORDS) } }

@@ -51,3 +51,19 @@ local function recover(from)
   end
 end
 
+-- A time in the future was written before the clock was stepped back. Left as it is, it would keep a dead member
+-- alive and hold every verdict until the clock had caught up.
+for instance, member in pairs(members) do
+  if member.beat > now then
+    member.beat, member.listening, member.heard = now, math.min(member.listening, now), math.min(member.heard, now)
+    -- Its next watermark then ends a gap.
+    member.wrote = 0
+    run_even_when_full(FLEET)
+    save(instance)
+  end
+end
+if (tonumber(redis.call('HGET', FLEET, 'recovery')) or 0) > now then
+  run_even_when_full(FLEET)
+  redis.call('HSET', FLEET, 'recovery', now)
+end
+

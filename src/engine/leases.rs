@@ -66,7 +66,7 @@ impl Leases {
         }
     }
 
-    /// Resolves when a lease has been gained or lost. Safe to cancel.
+    /// Resolves when a lease has been gained or lost, or Redis may have lost writes. Safe to cancel.
     pub async fn changed(&mut self) {
         if self.held.changed().await.is_err() {
             std::future::pending().await
@@ -87,7 +87,7 @@ pub struct LeaseKeeper {
 impl LeaseKeeper {
     pub async fn run(self, task: Task) -> anyhow::Result<()> {
         let mut status = self.monitor.watch();
-        let mut ends = self.ends.borrow().clone();
+        let (mut ends, mut interruptions) = (self.ends.borrow().clone(), self.store.interruptions());
         loop {
             let live = status.borrow().live.clone();
             let rank = live.iter().position(|name| *name == self.identity.instance);
@@ -109,6 +109,10 @@ impl LeaseKeeper {
             self.ends.send_replace(ends.clone());
             let now = Instant::now();
             self.publish(self.store.partitions().map(|p| is_ours(p) && ends[p.index()] > now).collect());
+            // Redis may have kept an event and lost a hook's work on it. No head moves then, so only this makes the
+            // hooks read their partitions again.
+            let current = self.store.interruptions();
+            self.held.send_if_modified(|_| std::mem::replace(&mut interruptions, current) != current);
 
             let holds_all_alone = live.len() == 1 && self.gauge.get() as usize == ends.len();
             let pause = if holds_all_alone { RENEWAL_ALONE } else { RENEWAL_WITH_PEERS };

@@ -27,7 +27,7 @@ impl Cluster {
                 redis::cmd("CLUSTER").arg("ADDSLOTS").arg(slots).exec(&mut node.connection().unwrap()).unwrap();
             }
             for earlier in &nodes[..index] {
-                node.call::<()>(&["CLUSTER", "MEET", "127.0.0.1", &earlier.service_port().to_string()]);
+                node.call::<()>(&["CLUSTER", "MEET", "127.0.0.1", &earlier.own_port().to_string()]);
             }
         }
         for (primary, replica) in nodes.iter().zip(&nodes[PRIMARIES..]) {

@@ -2,6 +2,7 @@
 
 use std::io::Write;
 use std::ops::Deref;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use tempfile::NamedTempFile;
@@ -10,7 +11,12 @@ use super::{Http, Port, Process, Ran};
 
 /// The binary, with none of the settings of whoever runs the tests.
 pub fn presenced(arguments: &[&str]) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_presenced"));
+    build_of_presenced(None, arguments)
+}
+
+/// The same for another build, if one is named.
+fn build_of_presenced(program: Option<&Path>, arguments: &[&str]) -> Command {
+    let mut command = Command::new(program.unwrap_or(Path::new(env!("CARGO_BIN_EXE_presenced"))));
     for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("PRESENCED_")) {
         command.env_remove(name);
     }
@@ -21,6 +27,7 @@ pub fn presenced(arguments: &[&str]) -> Command {
 /// How a daemon is to be started.
 #[derive(Default)]
 pub struct Launch {
+    program: Option<PathBuf>,
     arguments: Vec<String>,
     variables: Vec<(String, String)>,
     file: Option<NamedTempFile>,
@@ -39,6 +46,11 @@ impl Launch {
     pub fn env(mut self, name: &str, value: impl ToString) -> Self {
         self.variables.push((name.to_owned(), value.to_string()));
         self
+    }
+
+    /// Runs another build, such as a release, until [`Daemon::upgrade`].
+    pub fn program(self, program: Option<&Path>) -> Self {
+        Self { program: program.map(Into::into), ..self }
     }
 
     /// Adds words after `serve`.
@@ -85,7 +97,8 @@ impl Launch {
     }
 
     fn run(&self, port: &Port) -> Process {
-        Process::spawn(self.equip(presenced(&["serve"]).env("PRESENCED_HTTP__LISTEN", port.address().to_string())))
+        let mut command = build_of_presenced(self.program.as_deref(), &["serve"]);
+        Process::spawn(self.equip(command.env("PRESENCED_HTTP__LISTEN", port.address().to_string())))
     }
 
     fn equip<'a>(&self, command: &'a mut Command) -> &'a mut Command {
@@ -119,6 +132,14 @@ impl Daemon {
     pub fn restart(&mut self) {
         self.respawn();
         self.until_ready();
+    }
+
+    /// Stops it in good order, and starts the binary under test in its place.
+    #[track_caller]
+    pub fn upgrade(&mut self) {
+        assert!(self.process.terminate().success(), "the daemon did not stop in good order");
+        self.launch.program = None;
+        self.restart();
     }
 
     /// [`Daemon::restart`] with no wait.

@@ -4,7 +4,8 @@ use std::ops::{Deref, DerefMut};
 
 use tempfile::TempDir;
 
-use super::{Certificates, Port, Redis};
+use super::network::Front;
+use super::{Certificates, Network, Port, Redis};
 
 /// What the servers of one test have in common.
 #[derive(Clone, Copy, Default)]
@@ -13,6 +14,10 @@ pub struct Setup<'a> {
     pub lines: &'a str,
     /// With these, daemons and other servers come in over TLS and must show a certificate.
     pub tls: Option<&'a Certificates>,
+    /// The command under which the servers that hold data run. See [`Redis::under`].
+    pub wrapper: &'a [String],
+    /// With this, daemons and other servers come in through proxies that can be split. It does not go with `tls`.
+    pub network: Option<&'a Network>,
 }
 
 impl Setup<'_> {
@@ -25,6 +30,7 @@ impl Setup<'_> {
 pub struct Node {
     redis: Redis,
     tls_port: Option<Port>,
+    front: Option<Front>,
     config: TempDir,
 }
 
@@ -43,12 +49,24 @@ impl Node {
             format!("tls-port {port}\ntls-ca-cert-file {ca}\ntls-cert-file {cert}\ntls-key-file {key}\n{uses}")
         });
         let file = config.path().join("redis.conf");
-        std::fs::write(&file, format!("{}\n{lines}\n", tls.unwrap_or_default())).unwrap();
-        Self { redis: Redis::with(&[&[file.to_str().unwrap()], options].concat()), tls_port, config }
+        let front_port = setup.network.map(|_| Port::free());
+        let announced = front_port.as_ref().map(|port| match options {
+            ["--sentinel"] => format!("sentinel announce-port {port}"),
+            _ => format!("replica-announce-port {port}\ncluster-announce-port {port}"),
+        });
+        std::fs::write(&file, format!("{}\n{lines}\n", tls.or(announced).unwrap_or_default())).unwrap();
+        let redis = Redis::under(setup.wrapper, &[&[file.to_str().unwrap()], options].concat());
+        let front = setup.network.zip(front_port).map(|(network, port)| network.front(port, &redis.port));
+        Self { redis, tls_port, front, config }
     }
 
     /// The port that daemons and other servers use.
     pub fn service_port(&self) -> &Port {
+        self.front.as_ref().map_or(self.own_port(), |front| &front.port)
+    }
+
+    /// The port behind the proxy, if there is one. A cluster's bus is at 10,000 more.
+    pub fn own_port(&self) -> &Port {
         self.tls_port.as_ref().unwrap_or(&self.redis.port)
     }
 

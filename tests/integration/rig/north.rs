@@ -58,6 +58,11 @@ impl North {
         self.read(<[Event]>::to_vec)
     }
 
+    /// The events after the first `count`.
+    pub fn after(&self, count: usize) -> Vec<Event> {
+        self.read(|events| events[count..].to_vec())
+    }
+
     pub fn events(&self, state: &str) -> Vec<Event> {
         self.read(|events| events.iter().filter(|event| event.state == state).cloned().collect())
     }

@@ -29,6 +29,7 @@ impl Sentinels {
              sentinel failover-timeout {SERVICE} 3000",
             primary.service_port()
         );
+        let setup = Setup { wrapper: &[], ..setup };
         let sentinels = (0..3).map(|_| Node::launch(setup, &config, &["--sentinel"])).collect();
         let all = Self { nodes: vec![primary, replica], sentinels, scheme: setup.scheme() };
         all.until_settled();

@@ -47,14 +47,14 @@ fn every_feature_works_with_the_least_rights() {
 
 #[test]
 fn they_suffice_on_a_cluster() {
-    let (rig, cluster) = (Rig::start(), Cluster::with(Setup { lines: REDIS_ACL, tls: None }, false));
+    let (rig, cluster) = (Rig::start(), Cluster::with(Setup { lines: REDIS_ACL, ..Setup::default() }, false));
     tour::take(&rig, &tour::equip(daemon_on(&rig, &logged_in(&cluster.url()))).start());
     expect_no_refusal(&cluster.nodes);
 }
 
 #[test]
 fn they_suffice_with_sentinels() {
-    let (rig, servers) = (Rig::start(), Sentinels::with(Setup { lines: REDIS_ACL, tls: None }));
+    let (rig, servers) = (Rig::start(), Sentinels::with(Setup { lines: REDIS_ACL, ..Setup::default() }));
     let user = SENTINEL_ACL.lines().find_map(|line| line.strip_prefix("user ")).unwrap();
     for sentinel in &servers.sentinels {
         sentinel.call::<()>(&["ACL", "SETUSER"].into_iter().chain(user.split(' ')).collect::<Vec<_>>());

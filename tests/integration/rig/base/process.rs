@@ -91,6 +91,10 @@ impl Process {
 impl Drop for Process {
     fn drop(&mut self) {
         self.kill();
+        // A process that is killed under libfaketime leaves these, and the next one with its id would fail to start.
+        for name in ["faketime_shm", "sem.faketime_sem"] {
+            std::fs::remove_file(format!("/dev/shm/{name}_{}", self.id())).ok();
+        }
         if std::thread::panicking() {
             let log = self.log();
             let lines: Vec<_> = log.lines().collect();

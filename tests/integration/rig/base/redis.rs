@@ -11,6 +11,7 @@ pub struct Redis {
     pub process: Process,
     pub port: Port,
     pub folder: TempDir,
+    wrapper: Vec<String>,
     options: Vec<String>,
 }
 
@@ -21,9 +22,14 @@ impl Redis {
 
     /// `options` are words such as `["--maxmemory", "5mb"]`. The first may be the path of a config file.
     pub fn with(options: &[&str]) -> Self {
+        Self::under(&[], options)
+    }
+
+    /// `wrapper` is a command that replaces itself with the server, such as `["env", "TZ=UTC"]`.
+    pub fn under(wrapper: &[String], options: &[&str]) -> Self {
         let (port, folder) = (Port::free(), TempDir::new().unwrap());
         let options: Vec<_> = options.iter().map(ToString::to_string).collect();
-        Self { process: launch(&port, &folder, &options), port, folder, options }
+        Self { process: launch(&port, &folder, wrapper, &options), port, folder, wrapper: wrapper.to_vec(), options }
     }
 
     pub fn url(&self) -> String {
@@ -41,7 +47,7 @@ impl Redis {
         if self.process.is_running() {
             self.stop();
         }
-        self.process = launch(&self.port, &self.folder, &self.options);
+        self.process = launch(&self.port, &self.folder, &self.wrapper, &self.options);
     }
 
     pub fn restart_empty(&mut self) {
@@ -76,9 +82,12 @@ fn connect(port: &Port) -> RedisResult<redis::Connection> {
     Ok(connection)
 }
 
-fn launch(port: &Port, folder: &TempDir, options: &[String]) -> Process {
+fn launch(port: &Port, folder: &TempDir, wrapper: &[String], options: &[String]) -> Process {
     let installed = || which::which("redis-server").or(which::which("valkey-server")).unwrap_or("redis-server".into());
-    let mut command = Command::new(std::env::var_os("REDIS_SERVER").map_or_else(installed, Into::into));
+    let server = std::env::var_os("REDIS_SERVER").map_or_else(installed, Into::into);
+    let mut words = wrapper.iter().map(Into::into).chain([server]);
+    let mut command = Command::new(words.next().unwrap());
+    command.args(words);
     let has_file = options.first().is_some_and(|first| !first.starts_with("--"));
     let (file, options) = options.split_at(has_file.into());
     command.args(file).args(["--port", &port.to_string(), "--bind", "127.0.0.1", "--dir"]).arg(folder.path());

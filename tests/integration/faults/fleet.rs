@@ -4,40 +4,52 @@
 //! exactly one event, and none can be put down to a death too short to notice.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant, SystemTime};
 
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
+use super::roster::{Kind, Member};
 use super::site::Site;
-use crate::rig::{Mqtt, North, PRODUCT, fleet, reports};
+use crate::rig::{Mqtt, North, PRODUCT, reports};
 
 const PERIOD: Duration = Duration::from_millis(250);
-/// One device in this many never dies.
-const STEADY: usize = 3;
 /// A birth or a will that a broker has lost would be no fault of the daemon's, so it is sent again.
 const RESEND: Duration = Duration::from_secs(5);
 /// The chance in each round that a connected device loses its connection and is back at once.
 const BLIP: f64 = 0.05;
-/// How the keys start of the devices that send births and wills, and never report.
-pub const CONNECTED: &str = "connected";
 
 /// For each device in turn: a time before its first report, a time before its last, and so on.
 pub type Truth = BTreeMap<String, Vec<SystemTime>>;
+
+pub fn is_alive(changes: &[SystemTime]) -> bool {
+    changes.len() % 2 == 1
+}
 
 pub struct Fleet(Arc<Shared>);
 
 #[derive(Default)]
 struct Shared {
     truth: Mutex<Truth>,
-    frozen: AtomicBool,
-    ended: AtomicBool,
+    pace: Mutex<Pace>,
+}
+
+/// How freely devices die and return.
+#[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
+pub enum Pace {
+    #[default]
+    Free,
+    /// Only a device whose last change has been announced by now changes again, and only once.
+    OnceMore,
+    /// The living live and the dead stay dead.
+    Frozen,
+    Ended,
 }
 
 struct Device {
     key: String,
+    kind: Kind,
     mortal: bool,
     changes: usize,
     next_change: Option<Instant>,
@@ -56,7 +68,7 @@ impl Device {
         has_reconnected: bool,
         random: &mut StdRng,
     ) -> Vec<(String, &'static str)> {
-        if !self.key.starts_with(CONNECTED) {
+        if self.kind != Kind::Connected {
             return if self.is_alive() { reports(PRODUCT, &[&self.key]) } else { Vec::new() };
         }
         let mut states = Vec::new();
@@ -73,28 +85,27 @@ impl Device {
 }
 
 impl Fleet {
-    /// A third of the devices report at QoS 0, a third at QoS 1, and a third send births and wills.
-    pub fn start(site: &Site, size: usize, seed: u64) -> Self {
+    pub fn start(site: &Site, roster: &[Member], seed: u64) -> Self {
         let shared = Arc::new(Shared::default());
-        for (kind, (name, qos)) in (0..).zip([("qos0", 0), ("qos1", 1), (CONNECTED, 1)]) {
-            let device = |(key, index)| Device {
-                key,
-                mortal: index % STEADY != 0,
+        for (number, kind) in (0..).zip(Kind::ALL) {
+            let device = |member: &Member| Device {
+                key: member.key.clone(),
+                kind,
+                mortal: member.mortal,
                 changes: 0,
                 next_change: Some(Instant::now()),
                 told: (0, Instant::now()),
             };
-            let devices = fleet(name, size / 3).into_iter().zip(0..).map(device).collect();
+            let devices = roster.iter().filter(|member| member.kind == kind).map(device).collect();
             let (shared, north, mqtt) = (shared.clone(), site.north.clone(), Mqtt::to(&site.broker.port).connect());
-            let random = StdRng::seed_from_u64(seed + kind);
-            std::thread::spawn(move || shared.live(devices, &mqtt, qos, &north, random));
+            let random = StdRng::seed_from_u64(seed + number);
+            std::thread::spawn(move || shared.live(devices, &mqtt, kind, &north, random));
         }
         Self(shared)
     }
 
-    /// From now on, the living live and the dead stay dead.
-    pub fn freeze(&self) {
-        self.0.frozen.store(true, Ordering::SeqCst);
+    pub fn set_pace(&self, pace: Pace) {
+        *self.0.pace.lock().unwrap() = pace;
     }
 
     pub fn truth(&self) -> Truth {
@@ -104,30 +115,37 @@ impl Fleet {
 
 impl Drop for Fleet {
     fn drop(&mut self) {
-        self.0.ended.store(true, Ordering::SeqCst);
+        self.set_pace(Pace::Ended);
     }
 }
 
 impl Shared {
-    fn live(&self, mut devices: Vec<Device>, mqtt: &Mqtt, qos: u8, north: &North, mut random: StdRng) {
+    fn live(&self, mut devices: Vec<Device>, mqtt: &Mqtt, kind: Kind, north: &North, mut random: StdRng) {
         let (mut last_round, mut losses) = (SystemTime::now(), mqtt.losses());
-        while !self.ended.load(Ordering::SeqCst) {
+        let (mut announced, mut events_read) = (BTreeMap::new(), 0);
+        while *self.pace.lock().unwrap() != Pace::Ended {
             let (round, now) = (SystemTime::now(), Instant::now());
-            let announced: BTreeMap<_, _> = north.all().into_iter().map(|event| (event.device, event.seq)).collect();
+            let events = north.after(events_read);
+            events_read += events.len();
+            announced.extend(events.into_iter().map(|event| (event.device, event.seq)));
             let is_announced = |device: &Device| announced.get(&device.key) == Some(&(device.changes as u64));
-            for device in devices.iter_mut().filter(|_| !self.frozen.load(Ordering::SeqCst)) {
+            let pace = self.pace.lock().unwrap();
+            let together = devices.iter().all(is_announced).then(|| random.random_range(6.0..12.0));
+            for device in devices.iter_mut().filter(|_| *pace < Pace::Frozen) {
                 let is_alive = device.is_alive();
                 if device.next_change.take_if(|time| *time <= now).is_some() {
                     let mut truth = self.truth.lock().unwrap();
                     truth.entry(device.key.clone()).or_default().push(if is_alive { last_round } else { round });
                     device.changes += 1;
-                } else if device.mortal && is_announced(device) {
-                    device.next_change.get_or_insert(now + Duration::from_secs_f64(random.random_range(0.0..12.0)));
+                } else if device.mortal && is_announced(device) && *pace == Pace::Free {
+                    let wait = if kind == Kind::Together { together } else { Some(random.random_range(0.0..12.0)) };
+                    device.next_change = device.next_change.or(wait.map(|wait| now + Duration::from_secs_f64(wait)));
                 }
             }
+            drop(pace);
             // As firmware does, devices retain their births and wills, and are born again when the broker is back.
             let has_reconnected = std::mem::replace(&mut losses, mqtt.losses()) != losses;
-            let retains = devices[0].key.starts_with(CONNECTED);
+            let (qos, retains) = (u8::from(kind != Kind::Qos0), kind == Kind::Connected);
             let messages = |device: &mut Device| device.messages(is_announced(device), has_reconnected, &mut random);
             mqtt.send(qos, retains, devices.iter_mut().flat_map(messages));
             last_round = round;

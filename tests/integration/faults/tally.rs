@@ -1,11 +1,12 @@
 //! Compares every message that the observer got, redeliveries too, with the truth.
 
 use std::collections::{BTreeMap, HashMap};
-use std::fmt;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime};
 
 use super::TIMEOUT;
-use super::fleet::{CONNECTED, Truth};
+use super::fleet::Truth;
+use super::roster::Kind;
+use super::timeline::Timeline;
 use crate::rig::{Event, Message};
 
 #[derive(Debug, Default)]
@@ -22,46 +23,53 @@ pub struct Tally {
     pub redelivered: usize,
     /// The same change under a new id, because Redis lost the first event.
     pub repeated: Vec<String>,
+    /// The same, where the first event was among the writes that a fault may lose: its device and state.
+    pub excused: Vec<(String, String)>,
 }
 
 impl Tally {
-    pub fn of(truth: &Truth, inbox: &[Message]) -> Self {
+    pub fn of(truth: &Truth, inbox: &[Message], timeline: &Timeline) -> Self {
         let (mut tally, mut stories, mut ids) = (Self::default(), BTreeMap::<_, Vec<_>>::new(), HashMap::new());
-        for event in inbox.iter().map(Event::read) {
+        for event in inbox.iter().map(Event::read).filter(|event| event.state != "add") {
             if *ids.entry(event.id.clone()).or_insert(event.message.payload.clone()) != event.message.payload {
                 tally.false_events.push(format!("{} names two events", event.id));
             }
             stories.entry(event.device.clone()).or_default().push(event);
         }
         for (device, changes) in truth {
-            tally.compare(device, changes, &stories.remove(device).unwrap_or_default());
+            tally.compare(device, changes, &stories.remove(device).unwrap_or_default(), timeline);
         }
         tally.false_events.extend(stories.keys().map(|device| format!("{device} never lived")));
         tally
     }
 
     pub fn is_clean(&self) -> bool {
-        self.false_events.is_empty() && self.missed.is_empty() && self.out_of_order.is_empty()
+        [&self.false_events, &self.missed, &self.out_of_order, &self.repeated].iter().all(|list| list.is_empty())
     }
 
-    fn compare(&mut self, device: &str, changes: &[SystemTime], story: &[Event]) {
+    fn compare(&mut self, device: &str, changes: &[SystemTime], story: &[Event], timeline: &Timeline) {
         self.changes += changes.len();
         self.deaths += changes.len() / 2;
-        let (mut ids, mut previous) = (BTreeMap::<u64, Vec<&str>>::new(), 0);
+        let (mut ids, mut previous) = (BTreeMap::<u64, Vec<&Event>>::new(), 0);
         for event in story {
-            let name = format!("{device} {} {} ({})", event.state, event.seq, event.id);
+            let Event { state, seq, reason, id, .. } = event;
+            let name = format!("{device} {state} {seq} by {reason} at {:.1?} ({id})", timeline.time_of(event.at));
             if event.seq > previous + 1 {
                 self.out_of_order.push(format!("{name} follows {previous}"));
             }
             previous = event.seq;
             let ids = ids.entry(event.seq).or_default();
-            if ids.contains(&&*event.id) {
+            if ids.iter().any(|earlier| earlier.id == event.id) {
                 self.redelivered += 1;
                 continue;
             }
-            self.repeated.extend(ids.last().map(|lost| format!("{name} repeats {lost}")));
-            ids.push(&event.id);
-            if !is_true(event, changes) {
+            match ids.last() {
+                Some(lost) if timeline.may_have_lost(lost) => self.excused.push((device.to_owned(), state.clone())),
+                Some(lost) => self.repeated.push(format!("{name} repeats {}", lost.id)),
+                None => {}
+            }
+            ids.push(event);
+            if !is_true(event, timeline.written(event), changes) {
                 self.false_events.push(name);
             }
         }
@@ -73,20 +81,8 @@ impl Tally {
     }
 }
 
-fn is_true(event: &Event, changes: &[SystemTime]) -> bool {
-    let silence = if event.device.starts_with(CONNECTED) { Duration::from_secs(1) } else { TIMEOUT };
+fn is_true(event: &Event, written: SystemTime, changes: &[SystemTime]) -> bool {
+    let silence = if event.device.starts_with(Kind::Connected.prefix()) { Duration::from_secs(1) } else { TIMEOUT };
     let (state, wait) = if event.seq % 2 == 1 { ("online", Duration::ZERO) } else { ("offline", silence) };
-    // The timestamp is rounded down.
-    let written = UNIX_EPOCH + Duration::from_millis(event.message.json()["data"]["timestamp"].as_u64().unwrap() + 1);
     event.state == state && changes.get(event.seq as usize - 1).is_some_and(|&change| change + wait <= written)
-}
-
-impl fmt::Display for Tally {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { changes, deaths, redelivered, .. } = self;
-        let [wrong, missed, reordered, repeated] =
-            [&self.false_events, &self.missed, &self.out_of_order, &self.repeated].map(Vec::len);
-        write!(f, "{changes} changes ({deaths} deaths): {wrong} false, {missed} missed, {reordered} out of order; ")?;
-        write!(f, "{redelivered} redelivered, {repeated} repeated under a new id")
-    }
 }

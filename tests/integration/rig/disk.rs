@@ -40,7 +40,7 @@ impl Node {
         until("a write to the disk fails", || self.says("persistence", "aof_last_write_status:err"));
     }
 
-    /// Redis exits if it became a replica while its disk was full, and is then started again.
+    /// A replica may exit when its disk is full, and is then started again.
     pub fn free_disk(&mut self) {
         let is_writing = |node: &Self| node.says("persistence", "aof_last_write_status:ok");
         if self.process.is_running() {

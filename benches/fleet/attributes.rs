@@ -3,11 +3,9 @@
 use serde_json::{Value, json};
 
 use crate::Servers;
-use crate::load::key;
-use crate::measure::{PATIENCE, median_time, megabytes, redis_bytes, row};
-use crate::rig::{Answer, Daemon};
-
-const DEVICES_PER_REQUEST: usize = 10_000;
+use crate::load::register;
+use crate::measure::{median_time, megabytes, redis_bytes, row};
+use crate::rig::Daemon;
 
 pub fn run(devices: usize) {
     let plain = Fleet::register(devices, |_| json!({})).memory();
@@ -53,12 +51,7 @@ impl Fleet {
     fn register(devices: usize, attributes: impl Fn(usize) -> Value) -> Self {
         let servers = Servers::start();
         let daemon = servers.daemon().set("EVENTS__RETENTION", "1s").start();
-        for first in (0..devices).step_by(DEVICES_PER_REQUEST) {
-            let entry =
-                |number| json!({"deviceKey": key(number), "productKey": "meter", "attributes": attributes(number)});
-            let body = Value::from_iter((first..devices.min(first + DEVICES_PER_REQUEST)).map(entry)).to_string();
-            Answer::to(daemon.request("POST", "/api/v1/devices").body(body).timeout(PATIENCE)).success();
-        }
+        register(&daemon, devices, attributes);
         // Every device is announced, and the log is trimmed, before anything is measured.
         std::thread::sleep(std::time::Duration::from_secs(10 + devices as u64 / 30_000));
         Self { daemon, servers }

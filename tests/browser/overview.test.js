@@ -25,6 +25,18 @@ test("counts, changes and the chart follow the fleet, and a figure leads to its 
   await shows(page.locator("tbody .key"), /^m2$/);
 });
 
+test("a noisy device is named, and leads to its page", async (t) => {
+  const page = await open(t, site);
+  await eventually(async () => {
+    for (let sent = 0; sent < 10; sent++)
+      site.publish("/sys/meter/loud/thing/event/property/post", "x".repeat(100_000));
+    assert.equal((await site.get("/stats")).noisy.length, 1);
+  });
+  await shows(card(page, "Noisy devices"), /loud.*KiB a second/);
+  await card(page, "Noisy devices").getByRole("link", { name: "loud" }).click();
+  await shows(page.locator("h1"), /loud/);
+});
+
 test("times are the daemon's, whatever the browser's clock says", async (t) => {
   const page = await open(t, site);
   await page.clock.setSystemTime(Date.now() + 5 * 3600_000);

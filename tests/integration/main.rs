@@ -23,6 +23,7 @@ mod doctor;
 mod durability;
 mod edits;
 mod event_stream;
+#[cfg(target_os = "linux")]
 mod faults;
 mod firmware_presets;
 mod flapping;

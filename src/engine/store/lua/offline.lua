@@ -22,8 +22,8 @@ local function is_heard_past_expiry(deadline, span)
   return now <= watermark or is_expiry_known and deadline < watermark and latest_expiry <= watermark
 end
 
-local function may_time_out(deadline, span, seen)
-  return is_heard_past_expiry(deadline, span) and (seen > recovery or watermark >= recovery + math.min(span, grace))
+local function may_time_out(deadline, span)
+  return is_heard_past_expiry(deadline, span) and watermark >= recovery + math.min(span, grace)
 end
 
 local function lapse(d, entry)
@@ -53,7 +53,7 @@ end
 local function judge(d)
   local _, reason = deadline_of(d)
   local allowance = math.min(d.span, grace, reason == 'lease' and rules_of(d.product).lease or grace)
-  local grace_end = d.leaving and end_of_reconnect(d, allowance) or d.seen <= recovery and recovery + allowance or 0
+  local grace_end = d.leaving and end_of_reconnect(d, allowance) or recovery + allowance
   grace_end = grace_end + (d.via and GATEWAY_LEAD or 0)
   if watermark < grace_end then
     touch(d)

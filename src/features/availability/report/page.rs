@@ -8,7 +8,7 @@ use jiff::tz::TimeZone;
 use super::figures::{Figures, percent};
 use super::wire::{AvailabilityReport, ReportRow};
 use crate::features::devices::spreadsheet;
-use crate::model::Selector;
+use crate::model::{ATTRIBUTE_PREFIX, Selector};
 use crate::notify::escape_html;
 use crate::terminal::humanize;
 
@@ -43,7 +43,9 @@ pub fn csv(AvailabilityReport { by, overall, groups, .. }: AvailabilityReport) -
         (Vec::from_iter(by.as_ref().map(|_| Option::unwrap_or_default(value))), COLUMNS.map(cell).into())
     };
     let rows = if by.is_some() { groups.items } else { vec![overall] };
-    spreadsheet(&Vec::from_iter(by.as_deref().into_iter().chain(COLUMNS)), rows.into_iter().map(cells))
+    // An attribute may have the name of a figure.
+    let first = by.as_deref().map(|by| if COLUMNS.contains(&by) { [ATTRIBUTE_PREFIX, by].concat() } else { by.into() });
+    spreadsheet(&Vec::from_iter(first.as_deref().into_iter().chain(COLUMNS)), rows.into_iter().map(cells))
 }
 
 pub fn html(report: &AvailabilityReport, selector: &Selector, zone: &TimeZone) -> Response {

@@ -1,4 +1,4 @@
--- Works out a device's last evidence and deadline. Reads only.
+-- Works out a device's last evidence and deadline. It changes no device.
 
 -- How long a device that has disconnected has to connect again before it is offline.
 local LAST_SECOND = 1000
@@ -10,6 +10,16 @@ local function is_plain(d)
   return d.link == '' and not d.via and not d.leaving
 end
 
+-- A doubt in the future is from before the clock was stepped back. It is moved to just before now, so that evidence
+-- from now on settles it. `rest` is what follows the time in its field.
+local function in_the_past(field, at, rest)
+  if at > now then
+    at = now - 1
+    redis.pcall('HSET', STATE, field, string.format('%d%s', at, rest))
+  end
+  return at
+end
+
 -- What doubt.lua has recorded, read when first needed.
 local doubts
 local function connection_doubts()
@@ -17,8 +27,9 @@ local function connection_doubts()
     local restart, log, reconnect = unpack(redis.call('HMGET', STATE, 'doubt:restart', 'doubt:log', 'doubt:reconnect'))
     local at, stale = string.match(restart or '0 0', '^(%d+) (%d)$')
     doubts = {
-      restart = tonumber(at), stale_births = stale == '1', missed_log = tonumber(log) or 0,
-      reconnect = tonumber(reconnect) or 0,
+      restart = in_the_past('doubt:restart', tonumber(at), ' ' .. stale), stale_births = stale == '1',
+      missed_log = in_the_past('doubt:log', tonumber(log) or 0, ''),
+      reconnect = in_the_past('doubt:reconnect', tonumber(reconnect) or 0, ''),
     }
   end
   return doubts

@@ -5,7 +5,6 @@ use super::*;
 
 const ALARMS: &str = include_str!("../../../docs/alarms.md");
 const CHANNELS: &str = include_str!("../../../docs/channels.md");
-const DELIVERY: &str = include_str!("../../../docs/delivery.md");
 const OTA: &str = include_str!("../../../docs/ota.md");
 const PAGING: &str = include_str!("../../../docs/paging.md");
 const SCENES: &str = include_str!("../../../docs/scenes.md");
@@ -122,12 +121,12 @@ fn the_alertmanager_rule_raises_an_alert_for_each_device() {
 fn the_signed_webhook_passes_the_check_that_the_page_shows() {
     let (rig, receiver) = (Rig::start(), Receiver::start());
     let daemon = launch(&rig).start();
-    apply(&daemon, DELIVERY, "Webhooks", &root(&receiver));
+    apply(&daemon, CHANNELS, "Webhooks", &root(&receiver));
     daemon.cli(&["alarms", "test", "signed"]).success();
     let request = receiver.accepted().remove(0);
     let header = |name: &str| request.headers[name].to_str().unwrap();
     let mut check = std::process::Command::new("sh");
-    check.args(["-c", example(DELIVERY, "Webhooks", "sh")]).env("body", &request.body);
+    check.args(["-c", example(CHANNELS, "Webhooks", "sh")]).env("body", &request.body);
     check.env("id", header("webhook-id")).env("timestamp", header("webhook-timestamp"));
     assert_eq!(format!("v1,{}", Ran::of(&mut check).success().trim()), header("webhook-signature"));
 }

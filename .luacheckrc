@@ -17,7 +17,7 @@ read_globals = {
   'setting_of', 'encode_setting', 'rules_of', 'auto_rule_of', 'note_report', 'watched_since', 'RHYTHM_SIZE',
   'has_rhythm', 'pack_rhythm', 'unpack_rhythm', 'status_key', 'DEADLINES', 'LAPSED', 'names_in_keys', 'open',
   'records', 'deadlines', 'flips_after', 'setting_in_force', 'bring_online_directly', 'time_out_directly', 'byte',
-  'GONE', 'decode', 'is_plain', 'are_all_keys_gone', 'outlook',
+  'GONE', 'FIRST_STATUS_KEY', 'decode', 'is_plain', 'are_all_keys_gone', 'outlook',
   -- model/learner.lua
   'SHORTEST_GAP', 'SENSITIVITIES', 'new_rhythm', 'learn', 'learned_timeout', 'summarize',
   -- features/batches/lua/lib

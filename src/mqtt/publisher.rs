@@ -70,6 +70,15 @@ impl Publisher {
         }
     }
 
+    /// Like [`Publisher::publish_each`], but it fails if a message was over a quota, since that may be accepted later.
+    pub async fn publish_each_within_quota(&self, messages: Vec<Outgoing>) -> Result<Refusals, MqttError> {
+        let refusals = self.publish_each(messages).await?;
+        match refusals.iter().find(|(_, it)| matches!(it, MqttError::PublishRefused { is_over_quota: true, .. })) {
+            Some((_, refusal)) => Err(refusal.clone()),
+            None => Ok(refusals),
+        }
+    }
+
     /// Publishes one message at a time, to find any that makes the broker disconnect. The whole call would
     /// otherwise be repeated for ever.
     async fn publish_singly(&self, messages: Vec<Outgoing>) -> Result<Refusals, MqttError> {

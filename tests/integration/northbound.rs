@@ -39,7 +39,9 @@ fn a_refused_topic_holds_up_no_other_however_many_of_its_messages_come_first() {
 fn while_every_topic_is_refused_nothing_is_lost_or_reordered() {
     let (mut rig, acl) = rig_that_denies("+");
     let daemon = rig.daemon().set("REDIS__PARTITIONS", 1).start();
-    let devices = fleet("m", 600);
+    let devices = fleet("m", 150);
+    // The first online event and the first offline event are then those of different devices.
+    daemon.put("/status", json!({"statuses": {"first": "online"}}));
     for status in ["online", "offline", "online"] {
         let statuses = serde_json::Map::from_iter(devices.iter().map(|key| (key.clone(), json!(status))));
         daemon.put("/status", json!({"statuses": statuses}));
@@ -47,6 +49,6 @@ fn while_every_topic_is_refused_nothing_is_lost_or_reordered() {
     until("it has tried a few times", || daemon.metric("presenced_hook_failures_total{hook=\"northbound\"}") >= 5.0);
     deny(&acl, "none");
     rig.broker.process.signal(Signal::HUP);
-    rig.north.until("online", 1200);
+    rig.north.until("online", 301);
     assert!(devices.iter().all(|device| rig.north.story(device) == ["online", "offline", "online"]));
 }

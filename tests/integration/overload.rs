@@ -49,7 +49,10 @@ fn a_large_outage_keeps_every_device_s_activity_without_a_key_for_each() {
     for device in devices.iter().step_by(300) {
         daemon.delete(&format!("/devices/{device}"));
         daemon.put(&format!("/devices/{device}"), json!({"productKey": PRODUCT}));
-        until("the deleted device's activity is gone", || !outcomes(&daemon, device).contains(&"ran".into()));
+    }
+    receiver.until("alarm.resolved", 1);
+    for device in devices.iter().step_by(300) {
+        until("the deleted device's activity is gone", || outcomes(&daemon, device).is_empty());
     }
 }
 

@@ -63,6 +63,20 @@ fn two_daemons_fill_a_broker_that_comes_back_empty() {
 }
 
 #[test]
+fn a_refused_device_holds_up_no_other_and_is_published_once_it_is_allowed() {
+    let acl = file("topic deny presenced/devices/a/status\ntopic readwrite #\n");
+    let mut rig = Rig::with(Redis::start(), Mosquitto::with(&[&format!("acl_file {}", acl.path().display())]));
+    let daemon = launch(&rig).start();
+    rig.bring_online(&["a"]);
+    until("it is refused", || daemon.metric("presenced_status_topics_refused_total") > 0.0);
+    rig.bring_online(&["b"]);
+    until_statuses(&rig, &[("b", "online")]);
+    std::fs::write(acl.path(), "topic readwrite #\n").unwrap();
+    rig.broker.process.signal(Signal::HUP);
+    until_statuses(&rig, &[("a", "online"), ("b", "online")]);
+}
+
+#[test]
 fn a_topic_that_the_daemon_would_hear_or_that_lacks_the_key_is_refused() {
     let rig = Rig::start();
     let refusal = |topic| launch(&rig).set("INGEST__PRESETS", "esphome").set("STATUS_TOPICS__TOPIC", topic).refusal();

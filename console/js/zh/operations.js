@@ -1,6 +1,7 @@
 // Chinese for alarms, rules, batches and firmware.
 
 export const operations = {
+  Group: "分组",
   "Noisy devices": "消息过多的设备",
   "{n} messages and {size} KiB a second": "每秒 {n} 条消息，{size} KiB",
   "A batch sends one command to many devices, and counts the answers.": "批次向多台设备发送同一条命令，并统计应答。",

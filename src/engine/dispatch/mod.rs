@@ -153,6 +153,7 @@ impl Dispatcher {
             tokio::select! {
                 biased;
                 () = self.leases.ended(&with_events) => anyhow::bail!("a lease has ended"),
+                // A lease has ended and been taken again since the positions were known, so read them anew.
                 () = std::future::ready(()), if self.leases.taken() != valid_for.1 => return Ok(()),
                 handled = hook.handle(&events) => handled?,
             }

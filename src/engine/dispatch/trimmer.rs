@@ -13,6 +13,7 @@ use crate::runtime::settings::EventSettings;
 use crate::runtime::{Gauge, Labelled, Metrics, Task};
 
 const INTERVAL: Duration = Duration::from_secs(3);
+const MEASURING_TIME: Duration = Duration::from_millis(200);
 
 pub struct Trimmer {
     store: Store,
@@ -28,7 +29,10 @@ impl Trimmer {
     }
 
     pub async fn run(self, task: Task) -> anyhow::Result<()> {
-        while task.sleep(INTERVAL).await {
+        while task.sleep(INTERVAL - MEASURING_TIME).await {
+            // This starts a measurement, so that the one that counts below is recent.
+            self.store.memory_pressure();
+            task.sleep(MEASURING_TIME).await;
             self.store.forget_recent_entries(INTERVAL);
             if let Err(error) = self.trim().await {
                 tracing::debug!("cannot trim the log: {error}");
@@ -40,7 +44,7 @@ impl Trimmer {
     async fn trim(&self) -> StoreResult<()> {
         // When Redis is nearly out of memory, events that every hook has handled are dropped without waiting for the
         // retention.
-        let short = self.store.memory_pressure().await == MemoryPressure::Critical;
+        let short = self.store.memory_pressure() == MemoryPressure::Critical;
         let retention = if short { DurationMs::seconds(1) } else { self.settings.retention };
 
         let ours = self.store.partitions().filter(|&partition| self.leases.holds(partition));

@@ -181,6 +181,9 @@ impl Listener {
             self.monitor.packet_arrived();
         }
         if messages > 0 || checkpoint.is_some() || !acks.is_empty() {
+            if state.received_until.is_none() {
+                self.reader.note_backlog();
+            }
             state.last_read_number = self.reader.flush(&self.queue, checkpoint, state.term);
             state.received_until = checkpoint.map(|checkpoint| checkpoint.sent).or(state.received_until);
             if state.acks.add(state.last_read_number, acks, Instant::now()) {

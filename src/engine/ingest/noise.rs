@@ -129,6 +129,11 @@ impl NoiseMeter {
         }
     }
 
+    pub fn restart_window(&mut self) {
+        self.counts.clear();
+        self.started = Instant::now();
+    }
+
     pub fn end_window_if_due(&mut self) {
         let length = self.started.elapsed();
         if length < WINDOW {

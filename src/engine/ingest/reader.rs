@@ -132,6 +132,11 @@ impl Reader {
         }
     }
 
+    /// Says that what has been read so far was a backlog, which tells nothing about how fast devices send.
+    pub fn note_backlog(&mut self) {
+        self.noise.restart_window();
+    }
+
     /// Waits until aliases are known. Before that, a message under an alias would register a new device.
     pub(super) async fn ready(&self) -> StoreResult<()> {
         self.fleet.loaded().await

@@ -1,8 +1,8 @@
 //! Each device's activity log, which says what hooks did for it. The latest entries are kept until a week after the
 //! last one was written.
 //!
-//! Writing the same entry twice stores it once, and nothing is written for a device that has been deleted. When
-//! entries come faster than usual, they go to the journal in `activity_journal.rs` instead of the device's own key.
+//! Each device has a key for them, unless it has been deleted. When entries come faster than usual, they go to the
+//! journal in `activity_journal.rs` instead.
 
 use futures::{StreamExt, TryStreamExt, stream};
 
@@ -18,7 +18,7 @@ pub(super) const LIFETIME: DurationMs = DurationMs::seconds(7 * 86_400);
 impl Store {
     pub async fn record_activity(&self, entries: Vec<(Key, Activity)>) -> StoreResult<()> {
         let journal = &self.0.activity_journal;
-        if entries.is_empty() || self.memory_pressure().await >= MemoryPressure::High {
+        if entries.is_empty() || self.memory_pressure() >= MemoryPressure::High {
             journal.dropped.inc_by(entries.len() as u64);
         } else if journal.leaves_to_devices(entries.len()) {
             let encode = |(device, entry): (Key, Activity)| (device, entry.at, entry.encode());

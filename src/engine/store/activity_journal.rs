@@ -22,7 +22,7 @@ static APPEND: Script = script!([CLOCK], "lua/journal.lua");
 
 /// How many entries go to the devices' own keys at once, and how many more each second.
 const BURST: f64 = 1000.0;
-const RATE: f64 = 5.0;
+const RATE: f64 = 20.0;
 /// Entries are collected for this long, since a larger block compresses better.
 const FLUSH_INTERVAL: Duration = Duration::from_millis(500);
 const BLOCK_BYTES: usize = 64 << 10;
@@ -89,9 +89,11 @@ impl Store {
 
     pub(super) async fn hide_in_journal(&self, deletions: &[(Key, Millis)]) -> StoreResult<()> {
         for (partition, deletions) in self.by_partition(deletions, |(device, _)| device) {
-            let mut blocks = Vec::new();
+            // Entries that are still to be written go first, so that the lines that hide them are not left out.
+            let mut blocks = std::mem::take(&mut lock(&self.0.activity_journal.unwritten)[partition.index()]);
+            let has_entries = !blocks.is_empty();
             deletions.into_iter().for_each(|(device, at)| add_line(&mut blocks, device, at));
-            self.append_to_journal(partition, false, &blocks).await?;
+            self.append_to_journal(partition, has_entries, &blocks).await?;
         }
         Ok(())
     }
@@ -109,7 +111,8 @@ impl Store {
                 match serde_json::from_slice(json) {
                     Ok(entry) => entries.push(entry),
                     Err(_) => {
-                        deleted_at = serde_json::from_slice(json).map_err(|_| StoreError::malformed("activity"))?
+                        deleted_at =
+                            deleted_at.max(serde_json::from_slice(json).map_err(|_| StoreError::malformed("activity"))?)
                     }
                 }
             }
@@ -117,12 +120,12 @@ impl Store {
         Ok(entries.into_iter().rev().filter(|entry| entry.at > deleted_at).collect())
     }
 
-    async fn append_to_journal(&self, partition: Partition, may_create: bool, blocks: &[Vec<u8>]) -> StoreResult<()> {
+    async fn append_to_journal(&self, partition: Partition, has_entries: bool, blocks: &[Vec<u8>]) -> StoreResult<()> {
         if blocks.is_empty() {
             return Ok(());
         }
         let mut arguments: Vec<Value> =
-            vec![i64::from(may_create).into(), BYTES_PER_PARTITION.into(), LIFETIME.millis().into()];
+            vec![i64::from(has_entries).into(), BYTES_PER_PARTITION.into(), LIFETIME.millis().into()];
         arguments.extend(
             blocks.iter().map(|block| Value::Bytes(Bytes::from(lz4_flex::block::compress_prepend_size(block)))),
         );

@@ -124,7 +124,7 @@ impl Store {
     ) -> StoreResult<NextDeadlines> {
         let mut arguments: Vec<Value> =
             vec![self.trusted_watermark(watermarks).into(), watermarks.recovery.into(), watermarks.grace.into()];
-        arguments.push(self.prefix_length(partition));
+        arguments.extend([watermarks.before_step.into(), self.prefix_length(partition)]);
         arguments.extend(times.into_iter().flat_map(<[Millis; 2]>::from).map(Value::from));
         self.eval_on_partition(priority_for(devices), &OFFLINE, partition, devices, arguments).await
     }

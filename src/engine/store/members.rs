@@ -10,6 +10,7 @@ use super::keys::Partition;
 use super::{PARTITION, Store, codec, keys};
 use crate::model::{Key, Millis};
 use crate::redis::{CLOCK, FromValue, Priority, Script, StoreError, StoreResult, Value, script};
+use crate::runtime::lock;
 
 const MEMBERS: &str = include_str!("lua/lib/members.lua");
 
@@ -18,6 +19,7 @@ static ABSENCE: Script = script!([CLOCK, MEMBERS], "lua/absence.lua");
 static JOIN: Script = script!([CLOCK, MEMBERS], "lua/join.lua");
 static BEAT: Script = script!([CLOCK, MEMBERS], "lua/beat.lua");
 static EVICT: Script = script!([CLOCK, MEMBERS], "lua/evict.lua");
+static UPGRADE: Script = script!([CLOCK, MEMBERS], "lua/upgrade.lua");
 static LEAVE: Script = script!([CLOCK, MEMBERS], "lua/leave.lua");
 static LEASE: Script = script!([CLOCK, PARTITION], "lua/lease.lua");
 
@@ -50,6 +52,8 @@ pub struct WatermarkState {
     pub recovery: Millis,
     /// The longest time that a device is given to report again after `recovery`.
     pub grace: Millis,
+    /// The latest time that Redis's clock may have shown before it was last stepped back, or 0.
+    pub before_step: Millis,
     /// The value of [`Store::interruptions`] when our watermark was written. If it has risen since, Redis may have
     /// lost writes that the watermark covers.
     pub interruptions: u64,
@@ -154,13 +158,14 @@ impl Store {
             not_listening,
             (term, until),
             peer_shares,
-        ): (String, _, _, _, _, _, String, String, (Millis, Millis), _) =
+            before_step,
+        ): (String, _, _, _, _, _, String, String, (Millis, Millis), _, _) =
             self.eval_on_members(&BEAT, arguments).await?;
         let mut live = codec::keys(&live);
         live.sort();
         Ok(HeartbeatReply {
             member_status: codec::variant(&member_status).ok_or_else(|| StoreError::malformed("member"))?,
-            watermarks: WatermarkState { watermark, recovery, grace, interruptions: 0 },
+            watermarks: WatermarkState { watermark, recovery, grace, before_step, interruptions: 0 },
             lease: MembershipLease { term, until },
             not_listening: codec::keys(&not_listening),
             now,
@@ -172,13 +177,24 @@ impl Store {
 
     /// Keeps what the heartbeat has read, so that no gap between reports is learned in which some may have been missed.
     pub fn set_watermarks(&self, state: WatermarkState) {
-        *crate::runtime::lock(&self.0.watermarks) = state;
+        *lock(&self.0.watermarks) = state;
     }
 
     /// The watermark, or 0 if Redis may have lost writes since it was written, so that no device goes offline on the
     /// strength of it.
     pub fn trusted_watermark(&self, state: WatermarkState) -> Millis {
         if state.interruptions == self.interruptions() { state.watermark } else { 0 }
+    }
+
+    /// Whether the data is in the newest format. With `may_upgrade`, it is marked so once no older release needs it.
+    pub async fn has_newest_format(&self, may_upgrade: bool) -> StoreResult<bool> {
+        let interruptions = self.interruptions();
+        if *lock(&self.0.newest_format_at) == Some(interruptions) {
+            return Ok(true);
+        }
+        let is_newest: bool = self.eval_on_members(&UPGRADE, vec![i64::from(may_upgrade).into()]).await?;
+        *lock(&self.0.newest_format_at) = is_newest.then_some(interruptions);
+        Ok(is_newest)
     }
 
     /// Removes a member whose session at the broker has been ended.

@@ -114,8 +114,7 @@ struct Shared {
     learning_hints: LearningHints,
     report_tap: ReportTap,
     activity_journal: ActivityJournal,
-    /// As it was last measured, and when.
-    memory_pressure: tokio::sync::Mutex<Option<(MemoryPressure, tokio::time::Instant)>>,
+    memory: memory::MemoryGauge,
     /// The count of interruptions at which the data was last found to be in the newest format.
     newest_format_at: Mutex<Option<u64>>,
 }

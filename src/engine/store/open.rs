@@ -12,8 +12,8 @@ use super::recent_entries::RecentEntries;
 use super::{RULES, Shared, Store, keys};
 use crate::model::Timeout;
 use crate::redis::{CLOCK, Priority, Redis, Script, StoreError, StoreResult, Value, script};
+use crate::runtime::Metrics;
 use crate::runtime::settings::Settings;
-use crate::runtime::{Metrics, lock};
 
 /// The newest format that this release reads. It rises with any change to stored data that an older release would
 /// misread. Format 2 adds learned timeouts, and products that have a schedule. Format 3 adds packed alarms.
@@ -29,7 +29,6 @@ pub(super) const UNFINISHED_RESTORE: u32 = 9999;
 const OPTIONAL_HOOKS: &str = "history availability status-topics";
 
 static FORMAT: Script = script!([], "lua/format.lua");
-static UPGRADE: Script = script!([], "lua/upgrade.lua");
 static PREPARE: Script = script!([CLOCK, RULES], "lua/prepare.lua");
 
 impl Redis {
@@ -90,7 +89,7 @@ impl Store {
             learning_hints: Default::default(),
             report_tap: Default::default(),
             activity_journal: ActivityJournal::new(partitions, metrics),
-            memory_pressure: Default::default(),
+            memory: Default::default(),
             newest_format_at: Default::default(),
             hooks,
             redis,
@@ -109,19 +108,6 @@ impl Store {
         let fields = ["format".into(), "fixed".into()];
         let stored: Vec<Option<u32>> = self.0.redis.command(Priority::High, "HMGET", keys::FLEET, fields).await?;
         Ok(matches!(stored[..], [Some(LEARNING_FORMAT..), None | Some(0)]))
-    }
-
-    /// Whether the data is in the newest format. With `may_upgrade`, it is marked so as soon as every daemon reads that.
-    pub async fn has_newest_format(&self, may_upgrade: bool) -> StoreResult<bool> {
-        let interruptions = self.interruptions();
-        if *lock(&self.0.newest_format_at) == Some(interruptions) {
-            return Ok(true);
-        }
-        let (keys, arguments) =
-            (vec![keys::FLEET, keys::MEMBERS], vec![FORMAT_VERSION.into(), i64::from(may_upgrade).into()]);
-        let is_newest: bool = self.0.redis.eval(Priority::High, &UPGRADE, keys, arguments).await?;
-        *lock(&self.0.newest_format_at) = is_newest.then_some(interruptions);
-        Ok(is_newest)
     }
 
     /// Marks the data with the format that these settings need. Call it before they are stored.

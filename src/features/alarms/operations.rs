@@ -20,7 +20,11 @@ const MAX_ACK_ATTEMPTS: usize = 20;
 impl Alarms {
     /// The alarm with this id, if it has been raised and is still stored.
     pub(super) async fn find_by_id(&self, id: &str) -> StoreResult<Option<AlarmView>> {
-        let device = self.current_index().await?.alarms.get(id).map(|summary| summary.device.clone());
+        // A packed alarm that is open is stored under its device, which only the index knows.
+        let device = match self.alarm_store.record(id).await? {
+            Some(alarm) => Some(alarm.device),
+            None => self.current_index().await?.alarms.get(id).map(|summary| summary.device.clone()),
+        };
         Ok(self.find(device.map(|device| (device, id.to_owned())).as_slice()).await?.pop())
     }
 

@@ -184,9 +184,12 @@ impl Alarm {
         self.lifecycle.ended.is_none() || self.lifecycle.due.is_some()
     }
 
+    pub(super) fn is_of_deleted_device(&self) -> bool {
+        matches!(self.lifecycle.ended, Some((_, Resolution::Deleted)))
+    }
+
     pub(super) fn should_be_stored(&self) -> bool {
-        let is_deleted = matches!(self.lifecycle.ended, Some((_, Resolution::Deleted)));
-        self.is_open() || (self.lifecycle.raised_at.is_some() && !is_deleted)
+        self.is_open() || (self.lifecycle.raised_at.is_some() && !self.is_of_deleted_device())
     }
 
     pub(super) fn needs_resolution_notice(&self) -> bool {

@@ -160,6 +160,12 @@ impl AlarmStore {
         self.redis.scan_bytes(keys::ALARMS_OPEN, visit_entry).await
     }
 
+    /// The alarm that is stored under this id, which is any but a packed one that is open.
+    pub async fn record(&self, id: &str) -> StoreResult<Option<Alarm>> {
+        let stored: Value = self.redis.command(Priority::High, "HGET", keys::ALARMS, [id.into()]).await?;
+        stored.as_bytes().map(packed::unpack_record).transpose()
+    }
+
     /// Those alarms that exist, in the same order. Each is given by its device and its id.
     pub async fn find(&self, alarms: &[(Key, String)]) -> StoreResult<Vec<Alarm>> {
         let mut found = Vec::new();

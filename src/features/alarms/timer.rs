@@ -57,7 +57,7 @@ impl Timer for AlarmTimer {
         let due = alarm_store.due_alarms(WORK_PER_SLICE).await?;
         self.firing.set(due.firing);
         let is_busy = !due.alarms.is_empty() || !due.groups.is_empty();
-        let is_full = store.memory_pressure().await == MemoryPressure::Critical;
+        let is_full = store.memory_pressure() == MemoryPressure::Critical;
         if is_full || !is_busy {
             let limit = if is_full { settings.limit.min(RESOLVED_WHEN_FULL) } else { settings.limit };
             alarm_store.forget_old_alarms(settings.retention, limit).await?;

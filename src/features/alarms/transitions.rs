@@ -58,14 +58,16 @@ impl AlarmTransitions<'_> {
                 *earlier = resolution;
             }
             return;
-        } else if alarm.is_firing() {
+        }
+        let was_firing = alarm.is_firing();
+        (alarm.lifecycle.ended, alarm.lifecycle.covered_by) = (Some((self.now, resolution)), None);
+        if was_firing {
             self.transaction.count(self.alarms.resolved.clone());
             self.record_activity(alarm, "resolved", &why);
         } else {
             self.record_activity(alarm, "dropped", &format!("not raised, as {why}"));
         }
         let lifecycle = &mut alarm.lifecycle;
-        (lifecycle.ended, lifecycle.covered_by) = (Some((self.now, resolution)), None);
         if lifecycle.notified.is_some() {
             lifecycle.awaits_notification = true;
         } else if lifecycle.raised_at.is_none() || lifecycle.silence.is_some() {
@@ -171,6 +173,9 @@ impl AlarmTransitions<'_> {
     }
 
     fn record_activity_with(&mut self, alarm: &Alarm, outcome: &str, detail: &str, deliveries: Vec<String>) {
+        if alarm.is_of_deleted_device() {
+            return;
+        }
         let activity = Activity::new(self.now, "alarm", outcome, format!("{}: {detail}", alarm.rule));
         self.transaction.add_activity(&alarm.device, Activity { deliveries, ..activity });
     }

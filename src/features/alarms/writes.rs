@@ -1,8 +1,8 @@
 //! Turns changes to alarms into Redis writes: the alarms themselves, and the indexes that find them by state and by due
 //! time.
 //!
-//! A device's open alarms are read and written together. Its entry in `ALARMS_OPEN` changes with every write, so a
-//! commit that expects the entry as it was read fails if anyone else has written since.
+//! A device's open alarms are read and written together. Its entry in `ALARMS_OPEN` changes whenever they do, so a
+//! commit that expects the entry as it was read fails if anyone else has changed them since.
 //!
 //! While an older release may read them, alarms are written as JSON. Afterwards a device's alarms are packed the next
 //! time that one of them changes, so no migration has to run.

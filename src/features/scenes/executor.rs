@@ -123,7 +123,7 @@ impl<'a> SceneExecutor<'a> {
             let due = postponed_until.or_else(|| runs.iter().filter_map(|run| Some(run.wait?.until)).min());
             transaction.set_waiting_runs(&device, &before, &after, due);
         }
-        if !ended.is_empty() && scenes.store.memory_pressure().await < MemoryPressure::High {
+        if !ended.is_empty() && scenes.store.memory_pressure() < MemoryPressure::High {
             ended.iter().for_each(|(scene, runs)| transaction.add_ended_runs(scene, runs));
         }
         if alarms.is_empty() {

@@ -8,7 +8,7 @@
 mod messages;
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use itertools::Itertools;
 use tokio::sync::Mutex;
@@ -23,11 +23,14 @@ use crate::model::{Event, EventKind, Key, Selector};
 use crate::mqtt::Publisher;
 use crate::runtime::logging::LogThrottle;
 use crate::runtime::settings::Settings;
-use crate::runtime::{Counter, Retry, ShutdownStage, Task};
+use crate::runtime::{Backoff, Counter, Retry, ShutdownStage, Task};
 use messages::Messages;
 
 const DEVICES_AT_ONCE: usize = 500;
 const CHECK_INTERVAL: Duration = Duration::from_millis(500);
+/// After the broker has refused a message, all devices are published again, less and less often while it goes on.
+const FIRST_REPAIR_DELAY: Duration = Duration::from_secs(2);
+const LONGEST_REPAIR_DELAY: Duration = Duration::from_secs(3600);
 
 pub fn hook(settings: &Settings) -> Option<&'static str> {
     settings.status_topics.enabled.then_some(StatusTopics::NAME)
@@ -88,11 +91,16 @@ impl Hook for StatusTopics {
 impl StatusTopics {
     async fn run(self, leases: Leases, monitor: IngestMonitor, task: Task) -> anyhow::Result<()> {
         let (mut retry, mut published_for) = (Retry::new("publish the status of every device"), None);
+        // The count of refusals when the last round began, and the earliest time to make up for later ones.
+        let (mut refused_before, mut next_repair) = (0, Instant::now());
+        let mut repairs = Backoff::new(FIRST_REPAIR_DELAY, LONGEST_REPAIR_DELAY);
         while task.sleep(CHECK_INTERVAL).await {
             let occasion = Some((leases.taken(), monitor.last_disconnect()));
-            if occasion == published_for || monitor.status().fault.is_some() {
+            let needs_repair = self.refused.get() != refused_before && Instant::now() >= next_repair;
+            if (occasion == published_for && !needs_repair) || monitor.status().fault.is_some() {
                 continue;
             }
+            refused_before = self.refused.get();
             let mut after = Some(String::new());
             while let Some(last) = &after {
                 match task.wait(self.publish_after(last, &leases)).await {
@@ -104,7 +112,10 @@ impl StatusTopics {
                     None => return Ok(()),
                 }
             }
-            published_for = occasion;
+            if self.refused.get() == refused_before {
+                repairs.reset();
+            }
+            (published_for, next_repair) = (occasion, Instant::now() + repairs.next_delay());
         }
         Ok(())
     }
@@ -129,15 +140,13 @@ impl StatusTopics {
         let all = described.iter().map(discovery).chain(changed.iter().map(status));
         // A device's own key can make its topic one that we listen to.
         let messages = all.filter(|message| !self.router.accepts_topic(&message.topic)).collect_vec();
-        let (count, mut refusals) = (messages.len(), self.publisher.publish_each(messages).await?);
-        let refused = refusals.len();
-        match refusals.pop() {
-            // The cause is then the broker's configuration, and nothing is lost by waiting for that to be fixed.
-            Some((_, refusal)) if refused == count => return Err(refusal.into()),
-            Some((_, refusal)) if warning.should_log().is_some() => tracing::warn!("status topics: {refusal}"),
-            _ => {}
+        let refusals = self.publisher.publish_each_within_quota(messages).await?;
+        self.refused.inc_by(refusals.len() as u64);
+        if let Some((_, refusal)) = refusals.first()
+            && warning.should_log().is_some()
+        {
+            tracing::warn!("status topics: {refusal}");
         }
-        self.refused.inc_by(refused as u64);
         Ok(())
     }
 }

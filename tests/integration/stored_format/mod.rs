@@ -49,12 +49,19 @@ fn format(rig: &Rig) -> u32 {
     rig.redis.call(&["HGET", "presenced:{fleet}:state", "format"])
 }
 
+fn until_older_release_is_long_gone(rig: &Rig) {
+    until_equal("the daemons", || rig.redis.call::<u32>(&["HLEN", "presenced:{fleet}:members"]), 1);
+    let two_days = (-2 * 86_400_000).to_string();
+    rig.redis.call::<()>(&["HINCRBY", "presenced:{fleet}:state", "older_release", &two_days]);
+}
+
 #[test]
 fn an_alarm_of_format_1_is_packed_at_its_next_change_and_nothing_of_it_stays_behind() {
     let rig = Rig::start();
     dump::restore(&rig.redis, include_str!("../../fixtures/format-1.redis.jsonl"));
     let mut daemon = rig.daemon().set("ALARMS__RETENTION", "3650d").start();
     let old = daemon.get("/alarms")["items"][0].take();
+    until_older_release_is_long_gone(&rig);
     daemon.put("/devices/up", json!({"productKey": PRODUCT, "tags": ["roof"]}));
     daemon.put("/status", json!({"statuses": {"up": "offline"}}));
     until_equal("an alarm in each form", || daemon.metric("presenced_alarms_firing"), 2.0);
@@ -105,7 +112,9 @@ fn the_format_stays_while_the_setting_or_an_older_daemon_needs_it() {
     set_mark("none");
     assert_eq!(fail(&daemon, "b", 2), 1);
     set_mark("token");
-    assert_eq!(fail(&daemon, "c", 3), 3);
+    assert_eq!(fail(&daemon, "c", 3), 1);
+    until_older_release_is_long_gone(&rig);
+    assert_eq!(fail(&daemon, "d", 4), 3);
 }
 
 fn assert_opens(commands: &str, answers: &str, online: usize) {

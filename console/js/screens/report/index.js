@@ -37,7 +37,7 @@ function render(page) {
   /** @param {ReportRow} row */
   const name = ({ value }) => h("span.key", {}, by ? (value ?? t("(none)")) : t("All"));
   const rows = table(by ? items : [overall], ({ value }) => `=${value ?? ""}`, [
-    [by ?? t("Devices"), name],
+    [by ?? t("Group"), name],
     [t("Availability"), verdict],
     [t("Each day"), (row) => dayBars(row, report), "long"],
     [

@@ -5,7 +5,8 @@
 --         1 if something was interrupted since its last one
 -- Result  {'member', 'stranger' or 'replaced'; now; the fleet's watermark; the last recovery; the
 --         longest grace; 1 if this ended a gap; the live members on lines; the deaf ones on lines;
---         its tenure; 1 if another live member has a shared subscription}
+--         its tenure; 1 if another live member has a shared subscription; the latest time that the clock
+--         may have shown before it was last stepped back}
 
 local GAP = 2000
 
@@ -39,8 +40,9 @@ if standing == 'member' and watermark then
   redis.call('HSET', FLEET, 'heard', heard)
 end
 
-local recovery, grace = unpack(redis.call('HMGET', FLEET, 'recovery', 'grace'))
+local recovery, grace, before_step = unpack(redis.call('HMGET', FLEET, 'recovery', 'grace', 'before_step'))
 return {
   standing, now, heard or 0, tonumber(recovery) or 0, tonumber(grace) or 0, recovered and 1 or 0,
   table.concat(live, '\n'), table.concat(deaf, '\n'), tenure(standing == 'member' and me), peer_shares,
+  tonumber(before_step) or 0,
 }

@@ -12,7 +12,7 @@ elseif now - member.beat < tonumber(ARGV[3]) then
   return member.beat
 end
 
-member.token, member.beat, member.wrote = token, now, 0
+member.token, member.reads3, member.beat, member.wrote = token, token, now, 0
 run_even_when_full(FLEET)
 save(instance)
 return false

@@ -28,7 +28,7 @@ local function describe_plain(key, text, details)
   end
 end
 
-local first = 8
+local first = FIRST_STATUS_KEY
 for group = 3, #ARGV do
   local size, names = tonumber(ARGV[group]), {}
   RECORDS, DETAILS, DEADLINES = unpack(KEYS, first, first + 2)

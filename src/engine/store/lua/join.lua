@@ -26,7 +26,6 @@ end
 
 local previous = member.filters
 member.token, member.beat, member.listening, member.filters = token, now, now, filters
--- See upgrade.lua.
 member.reads3 = token
 members[instance] = member
 save(instance)

@@ -1,8 +1,9 @@
 -- Looks at devices that may have missed their deadline. The only way to time out.
 --
 -- KEYS    the partition, then a status key for each device
--- ARGV    the watermark, the time of the last recovery, the longest grace, the length of the prefix of the status
---         keys. Then, if expiries.lua has read all the devices: when it first did, and the latest time that it gave
+-- ARGV    the watermark, the time of the last recovery, the longest grace, the latest time before the clock was stepped
+--         back, the length of the prefix of the status keys. Then, if expiries.lua has read all the devices: when it
+--         first did, and the latest time that it gave
 -- Result  the outlook
 --
 -- A device whose key still runs moves to the key's expiry. One whose key is gone goes offline if the watermark has
@@ -12,7 +13,13 @@
 local GATEWAY_LEAD = 200
 
 local watermark, recovery, grace = tonumber(ARGV[1]), tonumber(ARGV[2]), tonumber(ARGV[3])
-local checked_at, latest_expiry = tonumber(ARGV[5]), tonumber(ARGV[6])
+local before_step, checked_at, latest_expiry = tonumber(ARGV[4]), tonumber(ARGV[6]), tonumber(ARGV[7])
+
+-- Until when a device may still report, if it has not been seen since the last gap. After the clock was stepped back,
+-- a time from before the gap can be later than the gap's end.
+local function end_of_grace(seen, allowance)
+  return seen <= math.max(recovery, before_step) and recovery + allowance or 0
+end
 
 -- Whether the watermark has passed the expiry of a key that is gone. Reports move a key but not its `deadline`, so in
 -- general the key is only known to have expired by now. But after a report that came later than the look of
@@ -22,8 +29,8 @@ local function is_heard_past_expiry(deadline, span)
   return now <= watermark or is_expiry_known and deadline < watermark and latest_expiry <= watermark
 end
 
-local function may_time_out(deadline, span)
-  return is_heard_past_expiry(deadline, span) and watermark >= recovery + math.min(span, grace)
+local function may_time_out(deadline, span, seen)
+  return is_heard_past_expiry(deadline, span) and watermark >= end_of_grace(seen, math.min(span, grace))
 end
 
 local function lapse(d, entry)
@@ -53,7 +60,7 @@ end
 local function judge(d)
   local _, reason = deadline_of(d)
   local allowance = math.min(d.span, grace, reason == 'lease' and rules_of(d.product).lease or grace)
-  local grace_end = d.leaving and end_of_reconnect(d, allowance) or recovery + allowance
+  local grace_end = d.leaving and end_of_reconnect(d, allowance) or end_of_grace(d.seen, allowance)
   grace_end = grace_end + (d.via and GATEWAY_LEAD or 0)
   if watermark < grace_end then
     touch(d)
@@ -64,7 +71,7 @@ local function judge(d)
   end
 end
 
-local names, running, strays, handled = names_in_keys(ARGV[4]), {}, {}, {}
+local names, running, strays, handled = names_in_keys(ARGV[5]), {}, {}, {}
 
 -- `left` is the TTL of the device's key, and `entry` is its score among the deadlines.
 local function examine(i, name, text, left, entry)

@@ -1,23 +1,19 @@
--- Raises the stamp of the format to the caller's, unless a daemon of an older release is a member.
+-- Raises the stamp of the format to 3, unless a daemon of an older release has been a member lately.
 --
--- KEYS    the fleet, the members
--- ARGV    the format version, 1 if the stamp may be raised
--- Result  1 if the data now has that version or a later one
+-- KEYS    the members
+-- ARGV    1 if the stamp may be raised
+-- Result  1 if the data now has that format or a later one
 
-local stored, members = tonumber(redis.call('HGET', KEYS[1], 'format')), redis.call('HGETALL', KEYS[2])
-if stored and stored >= tonumber(ARGV[1]) then
+-- An older daemon that was evicted joins again without a look at the stamp, and an operator may want to go back.
+local WAIT_AFTER_OLDER_RELEASE = 24 * 3600 * 1000
+
+local stored, older_release = unpack(redis.call('HMGET', FLEET, 'format', 'older_release'))
+if tonumber(stored) >= 3 then
   return 1
-elseif not stored or ARGV[2] ~= '1' or #members == 0 then
+elseif ARGV[1] ~= '1' or now < (older_release or 0) + WAIT_AFTER_OLDER_RELEASE then
   return 0
 end
 
-for i = 2, #members, 2 do
-  -- An older release that takes over the name keeps the member's other fields, but changes its token.
-  local member = cjson.decode(members[i])
-  if member['reads' .. ARGV[1]] ~= member.token then
-    return 0
-  end
-end
 -- Format 1 has no learned timeouts. That is still worth knowing afterwards: see format.lua.
-redis.call('HSET', KEYS[1], 'format', ARGV[1], 'fixed', stored == 1 and 1 or 0)
+redis.call('HSET', FLEET, 'format', 3, 'fixed', stored == '1' and 1 or 0)
 return 1

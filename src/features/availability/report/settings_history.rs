@@ -83,7 +83,7 @@ impl SettingsHistory {
             let version = Version { during: changed_at(&setting)..Millis::MAX, setting };
             work.set(VERSIONS, &format!("{:016x}", rand::random::<u64>()), &serde_json::json!(version).to_string());
         }
-        work.expect(STATE, REVISIONS, &recorded.unwrap_or_default());
+        work.expect(STATE, REVISIONS, recorded.unwrap_or_default());
         work.set(STATE, REVISIONS, &revisions);
         self.outbox.commit(work).await
     }

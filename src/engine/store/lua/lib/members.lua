@@ -7,6 +7,8 @@
 --   heard      its watermark, and `wrote`, when that was written
 --   term       when it joined beside a listening peer, or 0 if it joined alone
 --   filters    its subscriptions, as ingest recorded them
+--   reads3     its token again, if it reads format 3. An older release keeps the field when it takes over the
+--              name, but changes the token
 
 local FLEET, MEMBERS, GAPS = unpack(KEYS)
 local ALIVE = 3000
@@ -20,6 +22,14 @@ end
 local members, stored = {}, redis.call('HGETALL', MEMBERS)
 for i = 1, #stored, 2 do
   members[stored[i]] = cjson.decode(stored[i + 1])
+end
+
+-- upgrade.lua waits until no older release has been seen for some time.
+for _, member in pairs(members) do
+  if member.reads3 ~= member.token then
+    run_even_when_full(FLEET)
+    redis.call('HSET', FLEET, 'older_release', string.format('%d', now))
+  end
 end
 
 local function save(instance)
@@ -55,10 +65,11 @@ end
 -- alive and hold every verdict until the clock had caught up.
 for instance, member in pairs(members) do
   if member.beat > now then
+    run_even_when_full(FLEET)
+    redis.call('HSET', FLEET, 'before_step', string.format('%d', member.beat + ALIVE))
     member.beat, member.listening, member.heard = now, math.min(member.listening, now), math.min(member.heard, now)
     -- Its next watermark then ends a gap.
     member.wrote = 0
-    run_even_when_full(FLEET)
     save(instance)
   end
 end

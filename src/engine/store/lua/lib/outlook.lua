@@ -5,7 +5,7 @@ local GONE = -2
 
 -- Asks about all status keys in one call, which saves a call for each when a whole fleet has fallen silent.
 local function are_all_keys_gone()
-  return redis.call('EXISTS', status_key(1)) == 0 and redis.call('EXISTS', unpack(KEYS, 8)) == 0
+  return redis.call('EXISTS', status_key(1)) == 0 and redis.call('EXISTS', unpack(KEYS, FIRST_STATUS_KEY)) == 0
 end
 
 -- When the sweep next has work: {now, first deadline, first verdict, first to settle, 1 if timeouts

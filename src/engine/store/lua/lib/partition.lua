@@ -3,6 +3,7 @@
 -- head before it, and then the entry's events.
 
 local STATE, RECORDS, DETAILS, DEADLINES, LAPSED, SETTLING, LOG = unpack(KEYS, 1, 7)
+local FIRST_STATUS_KEY = 8
 
 local head, defaults = unpack(redis.call('HMGET', STATE, 'head', 'defaults'))
 if not head then
@@ -10,14 +11,14 @@ if not head then
 end
 
 local function status_key(index)
-  return KEYS[7 + index]
+  return KEYS[FIRST_STATUS_KEY - 1 + index]
 end
 
 -- The devices that the status keys belong to, given the length of what comes before the device in a key.
 local function names_in_keys(prefix_length)
   local names, sub, start = {}, string.sub, prefix_length + 1
-  for i = 8, #KEYS do
-    names[i - 7] = sub(KEYS[i], start)
+  for i = FIRST_STATUS_KEY, #KEYS do
+    names[i - FIRST_STATUS_KEY + 1] = sub(KEYS[i], start)
   end
   return names
 end

@@ -37,7 +37,7 @@ local function bring_online_directly(name, index, text, product, reason)
 end
 
 -- Takes a device offline whose key is gone and whose deadline was `due`, if `may_time_out` allows that. That function
--- gets the deadline and the device's timeout. Returns the new record.
+-- gets the deadline, the device's timeout and the time at which it was last seen. Returns the new record.
 local function time_out_directly(name, text, due, may_time_out)
   local seq, since, last_reason, seen, span, settings, flips = match(text, ONLINE_RECORD)
   if not seq then
@@ -47,7 +47,7 @@ local function time_out_directly(name, text, due, may_time_out)
   seen = math.max(since + seen, due - span)
   local starts_flapping
   flips, starts_flapping = flips_after(since, last_reason, flips)
-  if starts_flapping or not may_time_out(due, span) then
+  if starts_flapping or not may_time_out(due, span, seen) then
     return
   end
   local record = '\t' .. number_or_blank(seq + 1) .. '\t' .. NOW .. '\ttimeout\t' .. number_or_blank(seen - now) .. '\t'

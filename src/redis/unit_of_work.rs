@@ -30,6 +30,7 @@ pub struct UnitOfWork {
     activity: Vec<(Key, Activity)>,
     counts: Vec<Counter>,
     wakeups: Vec<Wakeup>,
+    runs_when_full: bool,
 }
 
 /// One write or one expectation.
@@ -49,6 +50,11 @@ impl UnitOfWork {
     /// succeeds.
     pub fn add_activity(&mut self, device: &Key, activity: Activity) {
         self.activity.push((device.clone(), activity));
+    }
+
+    /// Lets it be committed even when Redis is past its `maxmemory`, for work that leads to memory being freed.
+    pub fn run_even_when_full(&mut self) {
+        self.runs_when_full = true;
     }
 
     /// Increments the metric if the commit succeeds.
@@ -99,8 +105,8 @@ impl UnitOfWork {
 }
 
 impl Redis {
-    /// Commits `work` by running `script`, which must be built on [`UNIT_OF_WORK`]. The script gets `keys` and
-    /// `arguments` first, and then those of the steps.
+    /// Commits `work` by running `script`, which must be built on [`UNIT_OF_WORK`]. The script gets `keys`, of which
+    /// the first is a hash, and `arguments`, and then those of the steps.
     ///
     /// Returns the activity entries that the caller still has to record, or `None` if an expectation failed and
     /// nothing was written.
@@ -113,6 +119,9 @@ impl Redis {
     ) -> StoreResult<Option<Vec<(Key, Activity)>>> {
         if work.is_empty() {
             return Ok(Some(Vec::new()));
+        }
+        if work.runs_when_full {
+            work.steps.insert(0, Step { verb: "EVEN_WHEN_FULL", key: keys[0].clone(), arguments: Vec::new() });
         }
         work.steps.sort_by_key(|step| step.verb != EXPECT);
         for step in work.steps {

@@ -122,6 +122,27 @@ fn a_restart_of_the_broker_while_no_daemon_runs_is_told_by_its_uptime() {
 }
 
 #[test]
+fn a_restart_of_the_broker_is_not_forgotten_with_a_daemon_that_dies_before_redis_has_it() {
+    let mut rig = Rig::start();
+    let link = Proxy::to(&rig.redis.port);
+    let mut daemon = launch(&rig, "3s").set("REDIS__URL", link.url("redis")).set("INSTANCE", "one").start();
+    let plugs = ["back", "lost"].map(|name| plug(&rig.broker.port, name));
+    rig.north.until("online", 2);
+    link.stall();
+    rig.broker.process.kill();
+    drop(plugs);
+    rig.broker.restart_empty();
+    let _back = plug(&rig.broker.port, "back");
+    rig.broker.process.until_logged("Client presenced-one-in disconnected");
+    daemon.process.kill();
+    link.cut();
+    link.restore();
+    daemon.restart();
+    only_these_go_offline(&daemon, &["lost"]);
+    assert_eq!(daemon.device("back")["seq"], 1);
+}
+
+#[test]
 fn wills_from_a_broker_that_shuts_down_give_devices_their_timeout_to_reconnect() {
     let mut rig = Rig::start();
     let daemon = launch(&rig, "5s").start();

@@ -81,6 +81,23 @@ fn short_of_memory_records_are_given_up_and_alarms_and_scenes_go_on() {
 }
 
 #[test]
+fn a_full_redis_still_sends_the_resolutions_that_wait_and_then_frees_their_alarms() {
+    let (rig, receiver, devices) = (Rig::start(), Receiver::start(), fleet("m", 1500));
+    let daemon = rig.daemon().start();
+    let rule = json!({"trigger": "offline", "level": "info", "groupWait": 4, "notify": [{"webhook": receiver.url}]});
+    daemon.put("/alarm-rules/down", rule);
+    let told = |kind| receiver.of(kind).iter().filter_map(|notice| notice["count"].as_u64()).sum::<u64>();
+    set_all(&daemon, &devices, "online");
+    set_all(&daemon, &devices, "offline");
+    until_equal("the alarms", || told("alarm.raised"), 1500);
+    set_all(&daemon, &devices, "online");
+    until_equal("the resolved", || daemon.get("/alarms?state=resolved")["total"].take(), 1500);
+    rig.redis.call::<()>(&["CONFIG", "SET", "maxmemory", "1"]);
+    until_equal("the resolutions", || told("alarm.resolved"), 1500);
+    until_equal("those that are kept", || daemon.get("/alarms")["total"].take(), 1000);
+}
+
+#[test]
 fn a_noisy_device_is_named_and_its_latest_reading_is_kept() {
     let rig = Rig::start();
     let daemon = rig.daemon().start();

@@ -11,11 +11,14 @@ use super::store::OpenAlarms;
 use super::transitions::AlarmTransitions;
 use super::trigger::AlarmTrigger;
 use super::writes::AlarmWriter;
+use crate::engine::store::MemoryPressure;
 use crate::model::{DurationMs, Key, Millis};
 use crate::redis::{StoreResult, UnitOfWork};
 
 /// A notification must be due strictly later than the moment its group starts, even with a `groupWait` of zero.
 const SHORTEST_GROUP_WAIT: DurationMs = DurationMs::from_millis(1);
+/// A resolved alarm cannot be deleted before its resolution is sent, so that waits no longer while Redis is short of memory.
+const RESOLUTION_WAIT_WHEN_SHORT: Millis = 1000;
 /// A stand-in for the old due time of an alarm that the due-time index lists. It equals no real time, so the index
 /// entry is always rewritten.
 const DUE_ONLY_IN_INDEX: Millis = -1;
@@ -131,6 +134,9 @@ impl<'a> AlarmChanges<'a> {
         let groups: Vec<_> = counts.iter().map(|(name, &count)| (name, wait(name), count)).collect();
         let times: BTreeMap<_, _> =
             counts.keys().zip(self.transitions.alarms.alarm_store.next_notification_times(&groups).await?).collect();
+        let AlarmTransitions { alarms, now, .. } = self.transitions;
+        let is_short_of_memory = alarms.store.memory_pressure() >= MemoryPressure::High;
+        let soon = now - now % RESOLUTION_WAIT_WHEN_SHORT + RESOLUTION_WAIT_WHEN_SHORT;
         for device_alarms in self.by_device.values_mut() {
             // Keeps one device's notifications in order: a resolution comes after its alarm, and a new alarm after the
             // resolution of the old one.
@@ -139,7 +145,9 @@ impl<'a> AlarmChanges<'a> {
                 let earliest = earliest.entry(rule.clone()).or_insert(0);
                 if std::mem::take(&mut lifecycle.awaits_notification) {
                     let after_last_sent = lifecycle.notified.as_ref().map_or(0, |(at, _)| at + 1);
-                    lifecycle.due = Some(times[&*rule].max(after_last_sent).max(*earliest));
+                    let is_urgent = is_short_of_memory && lifecycle.ended.is_some() && lifecycle.notified.is_some();
+                    let time = times[&*rule].min(if is_urgent { soon } else { Millis::MAX });
+                    lifecycle.due = Some(time.max(after_last_sent).max(*earliest));
                 }
                 *earliest = lifecycle.due.unwrap_or(*earliest);
             }

@@ -103,6 +103,8 @@ impl AlarmTimer {
         let DueBatch { mut changes, groups, .. } = batch;
         let unfinished = groups.post(&mut changes.transitions, due.alarms.len() < WORK_PER_SLICE).await?;
         changes.transitions.transaction.save_pass(due, &unfinished);
+        // People must be told most of all when Redis is full, and no resolved alarm can be deleted before it is sent.
+        changes.transitions.transaction.run_even_when_full();
         changes.close().await
     }
 

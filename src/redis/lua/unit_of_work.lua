@@ -3,6 +3,7 @@
 -- A step in ARGV is a verb, the index of its key in KEYS, a count, and that many arguments. The verbs are:
 --   EXPECT  pairs of a hash field and the value it must have (empty if it must be absent); these steps come first
 --   COUNT   pairs of a hash field and a number to add to it; a field that reaches 0 is deleted
+--   EVEN_WHEN_FULL  no arguments; the writes after it are made even when Redis is out of memory
 -- Any other verb is one that the calling script defines, or else a Redis command.
 
 local function holds(hash, first, last)
@@ -28,6 +29,8 @@ local function perform_steps(at, own_verbs)
       if not holds(key, first, at - 1) then
         return 0
       end
+    elseif verb == 'EVEN_WHEN_FULL' then
+      run_even_when_full(key)
     elseif own_verbs[verb] then
       own_verbs[verb](first, at - 1)
     elseif verb == 'COUNT' then

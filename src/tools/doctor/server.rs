@@ -10,8 +10,8 @@ use crate::redis::ServerInfo;
 
 const OLDEST_VERSION: [u32; 2] = [6, 2];
 const TOLERATED_SKEW: Millis = 1000;
-/// What a device takes at the peak of an outage with an alarm and a scene. `docs/performance.md` has the measurement.
-const OUTAGE_BYTES: u64 = 800;
+/// The most that a device takes in an outage with an alarm and a scene. `docs/performance.md` has the measurement.
+const OUTAGE_BYTES: u64 = 500;
 const MIB: u64 = 1 << 20;
 
 /// `while_asked` spans this machine's time from sending the query to getting `facts`, for comparing the clocks.

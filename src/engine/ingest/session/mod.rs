@@ -12,10 +12,12 @@ mod replay;
 mod restarts;
 mod trial;
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{anyhow, bail};
+use tokio::time::timeout;
 
 pub use acks::PendingAcks;
 pub use plan::{SubscriptionPlan, fit_filter, shared_filter, watermark_topic};
@@ -36,6 +38,7 @@ use trial::{Trial, TrialSetup};
 /// In MQTT 3.1.1 a broker can refuse a message only by closing the connection. When this many connections in a row
 /// end with no probe answered, the watermark topic counts as forbidden.
 const MAX_UNANSWERED_CONNECTIONS: usize = 3;
+const RECORDING_PATIENCE: Duration = Duration::from_millis(250);
 
 /// Opens and closes the ingest connection, and remembers what earlier connections showed about the broker.
 pub struct SessionManager {
@@ -90,8 +93,24 @@ impl SessionManager {
 
     pub async fn open(&mut self, monitor: &IngestMonitor) -> anyhow::Result<IngestSession> {
         let session = Session::Persistent(self.settings.mqtt.session_expiry.duration());
-        let connection = self.broker.connect(&self.client_id(), session).await?;
-        self.record_lost_connections(connection.session_present()).await?;
+        let (broker, client_id) = (self.broker.clone(), self.client_id());
+        let mut connection = broker.connect(&client_id, session).await?;
+        if connection.session_present() {
+            self.record_lost_connections(true).await?;
+        } else {
+            // A missing session may be the only sign that the broker has restarted. Unless Redis records that at once, the
+            // new session is ended. If this daemon died, its next run would otherwise find it and suspect nothing.
+            let mut recording = pin!(self.record_lost_connections(false));
+            let early = timeout(RECORDING_PATIENCE, &mut recording).await;
+            if !matches!(early, Ok(Ok(()))) {
+                broker.end_session(connection, &client_id).await?;
+                match early {
+                    Ok(failure) => failure?,
+                    Err(_) => recording.await?,
+                }
+                connection = broker.connect(&client_id, session).await?;
+            }
+        }
         self.subscribe(connection, monitor).await
     }
 

@@ -14,7 +14,9 @@ static PUSH: Script = script!([], "../lua/push.lua");
 static FORGET: Script = script!([], "../lua/forget.lua");
 
 const BYTES_PER_CALL: usize = 512 << 10;
-const ENTRIES_PER_READ: usize = 1000;
+/// Keeps an answer to a few megabytes even if every payload is of the largest size. A much larger one can take longer
+/// to read than a call may, and that ends the connection which reports are written on.
+const ENTRIES_PER_READ: usize = 200;
 
 /// An encoded entry that is to be pushed to a device's list.
 #[derive(Clone)]

@@ -65,8 +65,9 @@ impl<'a> SceneExecutor<'a> {
         }
     }
 
-    /// Executes a run's remaining actions, up to the next wait or the end.
-    pub fn execute(&mut self, mut run: Run, scene: &Scene) {
+    /// Executes a run's remaining actions, up to the next wait or the end. Unless `is_listed`, a run that ends is not
+    /// added to the scene's list of ended runs.
+    pub fn execute(&mut self, mut run: Run, scene: &Scene, is_listed: bool) {
         if let (Some(_), Some(step)) = (run.wait.take(), run.steps.last_mut()) {
             step.outcome = StepOutcome::Done;
         }
@@ -91,8 +92,8 @@ impl<'a> SceneExecutor<'a> {
         self.transaction.add_activity(&run.device, Activity { deliveries, ..activity });
         match self.pending_runs.get_mut(&run.device).filter(|_| run.wait.is_some()) {
             Some(pending) => pending.runs.push(run),
-            None if run.has_step(StepOutcome::Failed) => self.end(run, "failed"),
-            None => self.end(run, "finished"),
+            None if run.has_step(StepOutcome::Failed) => self.end(run, "failed", is_listed),
+            None => self.end(run, "finished", is_listed),
         }
     }
 
@@ -102,7 +103,7 @@ impl<'a> SceneExecutor<'a> {
         (run.wait, run.stop_reason) = (None, Some(why.to_owned()));
         self.transaction
             .add_activity(&run.device, Activity::new(self.now, "scene", "cancelled", format!("{}: {why}", run.scene)));
-        self.end(run, "cancelled");
+        self.end(run, "cancelled", true);
     }
 
     /// Returns the transaction that stores the changed runs, sends their messages and raises their alarms.
@@ -193,9 +194,11 @@ impl<'a> SceneExecutor<'a> {
         Ok(())
     }
 
-    fn end(&mut self, mut run: Run, outcome: &'static str) {
-        run.ended_at = Some(self.now);
+    fn end(&mut self, mut run: Run, outcome: &'static str, is_listed: bool) {
         self.transaction.count(self.scenes.ended_runs.with(outcome));
-        self.ended.entry(run.scene.clone()).or_default().push((self.now, run.encode()));
+        if is_listed {
+            run.ended_at = Some(self.now);
+            self.ended.entry(run.scene.clone()).or_default().push((self.now, run.encode()));
+        }
     }
 }

@@ -11,7 +11,7 @@ pub const WAKEUP: Wakeup = Wakeup("scenes");
 static RUNS: Script = script!([CLOCK], "lua/runs.lua");
 
 /// How many ended runs are kept for a scene, and for how long after the last one ended.
-const MAX_ENDED_RUNS: usize = 1000;
+pub const MAX_ENDED_RUNS: usize = 1000;
 const ENDED_RUNS_LIFETIME: DurationMs = DurationMs::seconds(30 * 86_400);
 
 pub struct WaitingRuns {

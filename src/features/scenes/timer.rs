@@ -59,7 +59,11 @@ impl Timer for SceneTimer {
                 {
                     executor.postpone(run, later);
                 } else {
-                    executor.execute(Run { has_changed_back: !run.trigger.holds(&presence.record), ..run }, scene);
+                    executor.execute(
+                        Run { has_changed_back: !run.trigger.holds(&presence.record), ..run },
+                        scene,
+                        true,
+                    );
                 }
             }
         }

@@ -124,3 +124,17 @@ fn an_invalid_scene_is_refused_with_the_field() {
     }
     until_listed(&daemon, "/scenes", 0);
 }
+
+#[test]
+fn a_large_outage_runs_a_scene_for_every_device_and_fills_its_list_of_runs() {
+    let rig = Rig::start();
+    let (daemon, all) = (launch(&rig).start(), rig.listen("out/#"));
+    daemon.put("/scenes/shut", json!({"trigger": "offline", "actions": [publish("out/shut")]}));
+    let devices = fleet("m", 2500);
+    fail(&daemon, &devices);
+
+    let mut told = Vec::from_iter(all.until_received(devices.len()).iter().map(|message| message.text().to_owned()));
+    told.sort();
+    assert_eq!(told, devices);
+    assert_eq!(daemon.get("/scenes/shut/runs")["total"], 1000);
+}

@@ -39,7 +39,7 @@ files['src/redis/lua/unit_of_work.lua'] = { ignore = { '211/perform_steps' } }
 
 -- These are older than the check. Remove a script from here when you rewrite it.
 local unchecked = {
-  ['src/engine/store/lua'] = 'activity adopt advance beat claim evict format join latest lease leave ' ..
+  ['src/engine/store/lua'] = 'activity adopt beat claim evict format join latest lease leave ' ..
     'prepare read refresh settle stale trim',
   ['src/engine/store/lua/lib'] = 'changes members outlook partition record rules timing',
   ['src/features/alarms/lua'] = 'due forget group open',

@@ -23,7 +23,7 @@ pub struct Event {
     /// For an offline event, the deadline that the device missed.
     pub due: Option<Millis>,
     /// The device's name, tags, attributes and aliases, if this event is a registry write that stored them.
-    pub details: Option<Details>,
+    pub details: Option<Box<Details>>,
     /// Present if the kind is [`EventKind::Note`].
     pub note: Option<Box<Note>>,
 }

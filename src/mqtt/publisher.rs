@@ -3,9 +3,10 @@
 //! A call succeeds only when the broker has accepted each of its messages. Nothing is kept when the connection is
 //! lost: the call fails, and the caller, which has the messages stored in Redis, repeats it.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 use std::time::Duration;
 
+use foldhash::HashMap;
 use tokio::sync::{mpsc, oneshot};
 
 use super::MqttError;
@@ -151,6 +152,12 @@ impl PublisherTask {
             tokio::select! {
                 Some(call) = self.calls.recv(), if window.calls.len() < QUEUED_CALLS => window.admit(call),
                 exchanged = connection.exchange() => exchanged?,
+            }
+            // Calls that were made together go out in one write.
+            while window.calls.len() < QUEUED_CALLS
+                && let Ok(call) = self.calls.try_recv()
+            {
+                window.admit(call);
             }
             while let Some(incoming) = connection.next()? {
                 if let Incoming::Published { id, refusal } = incoming {

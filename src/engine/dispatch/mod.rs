@@ -20,6 +20,7 @@ pub use trimmer::Trimmer;
 use crate::engine::leases::Leases;
 use crate::engine::store::{LogCursor, LogRead, Partition, Position, Store};
 use crate::model::Event;
+use crate::redis::StoreResult;
 use crate::runtime::{Counter, Labelled, Metrics, Retry, Task};
 use batch_size::AdaptiveBatchSize;
 
@@ -159,8 +160,13 @@ impl Dispatcher {
             }
             self.handled.with(H::NAME).inc_by(events.len() as u64);
         }
-        let advances: Vec<_> = reads.iter().map(|read| self.advance(H::NAME, read)).collect();
-        for (read, advanced) in reads.iter().zip(join_all(advances).await) {
+        let moves = reads.iter().filter(|read| read.to != read.from).map(|read| (read.partition, read.to));
+        let mut stored = self.store.advance(H::NAME, &Vec::from_iter(moves), self.leases.identity()).await.into_iter();
+        for read in &reads {
+            let advanced = match (read.to != read.from).then(|| stored.next()).flatten() {
+                Some(stored) => self.check_advance(H::NAME, read, stored),
+                None => Ok(()),
+            };
             match advanced {
                 Ok(()) => {
                     known.positions.insert(read.partition, read.to);
@@ -174,12 +180,9 @@ impl Dispatcher {
         outcome
     }
 
-    async fn advance(&self, hook: &'static str, read: &LogRead) -> anyhow::Result<()> {
-        if read.to == read.from {
-            return Ok(());
-        }
-        let is_ours = self.store.advance(read.partition, hook, read.to, self.leases.identity()).await?;
-        anyhow::ensure!(is_ours, "partition {} has passed to another daemon", read.partition);
+    /// Fails unless the hook's new position was `stored`, and counts the events that the hook has missed before it.
+    fn check_advance(&self, hook: &'static str, read: &LogRead, stored: StoreResult<bool>) -> anyhow::Result<()> {
+        anyhow::ensure!(stored?, "partition {} has passed to another daemon", read.partition);
         let lost = read.follows.count.saturating_sub(read.from.count);
         if lost > 0 {
             self.lost.with(hook).inc_by(lost);

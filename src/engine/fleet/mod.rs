@@ -121,7 +121,7 @@ impl Fleet {
     /// The labels of an event's device: those that the event carries, or else the current ones. Call
     /// [`Fleet::caught_up`] first.
     pub fn labels_at(&self, event: &Event) -> Labels {
-        event.details.as_ref().map_or_else(|| self.index().labels(&event.device), Labels::from)
+        event.details.as_deref().map_or_else(|| self.index().labels(&event.device), Labels::from)
     }
 
     async fn wait_until_applied(&self, enough: impl Fn(&LogVersion) -> bool) -> StoreResult<()> {

@@ -152,7 +152,7 @@ impl IndexUpdater {
             aliases.add_device(&event.device);
             if let Some(details) = event.details {
                 aliases.set_aliases(&event.device, details.aliases());
-                index.set_labels(&event.device, Labels::from(&details));
+                index.set_labels(&event.device, Labels::from(&*details));
             }
         }
         shared.has_aliases.store(!aliases.is_empty(), Ordering::Release);

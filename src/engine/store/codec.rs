@@ -5,8 +5,8 @@ use serde::de::value::{Error, StrDeserializer};
 
 use super::StoredDevice;
 use crate::model::{
-    Basis, DurationMs, EntryVersion, Event, EventId, EventKind, Key, Learning, Presence, Record, Rhythm, Timeout,
-    TimeoutSource,
+    Basis, DurationMs, EntryVersion, Event, EventId, EventKind, Key, Learning, Millis, Presence, Record, Rhythm,
+    Timeout, TimeoutSource,
 };
 use crate::redis::{StoreError, StoreResult};
 
@@ -62,9 +62,25 @@ pub fn event(line: &str, id: EventId) -> StoreResult<Event> {
 
 /// Parses a line that `describe` in `lua/lib/entry.lua` wrote.
 pub fn inspected(line: &str) -> StoreResult<StoredDevice> {
+    inspected_at(line, 0, -1)
+}
+
+/// Parses a line from `lua/inspect.lua`, which ran at `now` and found `ttl` on the device's status key.
+pub fn inspected_at(line: &str, now: Millis, ttl: Millis) -> StoreResult<StoredDevice> {
     let parse = || {
         let [last_seen, deadline, timeout, source, setting, summary, details, rest] = fields(line)?;
-        let [_flags, _seq, _since, _reason, _seen, _span, product, own_timeout, gateway, _rest] = fields(rest)?;
+        let [_flags, _seq, _since, _reason, seen, span, product, own_timeout, gateway, _rest] = fields(rest)?;
+        let record = record(rest).ok()?;
+        let (last_seen, deadline) = match (last_seen, seen.parse().ok().map(|seen: Millis| record.since + seen)) {
+            // This must equal what `catch_up` and `deadline_of` in `lua/lib/timing.lua` give for a plain device.
+            ("?", Some(seen)) if record.reachable => {
+                let span: Millis = span.parse().ok()?;
+                let seen = seen.max(now + ttl - span).min(now);
+                (Some(seen), Some(seen + span))
+            }
+            ("?", seen) => (seen, None),
+            _ => (last_seen.parse().ok(), deadline.parse().ok()),
+        };
         let (timeout_source, basis) = match source {
             "learned" => (TimeoutSource::Learned, Basis::Device),
             "peers" => (TimeoutSource::Learned, Basis::Product),
@@ -72,9 +88,9 @@ pub fn inspected(line: &str) -> StoreResult<StoredDevice> {
         };
         let learning = Timeout::from_stored(setting).zip(Rhythm::from_summary(summary));
         let presence = Presence {
-            record: record(rest).ok()?,
-            last_seen: last_seen.parse().ok(),
-            deadline: deadline.parse().ok(),
+            record,
+            last_seen,
+            deadline,
             timeout: DurationMs::from_millis(timeout.parse().ok()?),
             own_timeout: Timeout::from_stored(own_timeout),
             learning: learning.map(|(setting, rhythm)| Box::new(Learning { setting, basis, rhythm })),

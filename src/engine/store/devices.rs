@@ -4,7 +4,7 @@ use futures::future::try_join_all;
 
 use super::keys::Partition;
 use super::{ENTRY, SLICE, Store, codec, device_script};
-use crate::model::{Details, EntryVersion, Key, Presence, Record};
+use crate::model::{Details, EntryVersion, Key, Millis, Presence, Record};
 use crate::redis::{Priority, Script, StoreError, StoreResult};
 
 static INSPECT: Script = device_script!([ENTRY], "lua/inspect.lua");
@@ -36,19 +36,20 @@ impl Store {
         let calls =
             slots.flat_map(|slot| slot.chunks(SLICE)).map(|slice| self.read_slice(devices, slice, with_details));
         let (answers, mut found) = (try_join_all(Vec::from_iter(calls)).await?, vec![None; devices.len()]);
-        for (&(_, at), line) in sorted.iter().zip(answers.iter().flat_map(|lines| lines.split('\n'))) {
-            found[at] = (!line.is_empty()).then(|| codec::inspected(line)).transpose()?;
+        let lines = answers.iter().flat_map(|(lines, now, ttls)| lines.split('\n').zip(ttls).map(|it| (it, *now)));
+        for (&(_, at), ((line, &ttl), now)) in sorted.iter().zip(lines) {
+            found[at] = (!line.is_empty()).then(|| codec::inspected_at(line, now, ttl)).transpose()?;
         }
         Ok(found)
     }
 
-    /// `slice` has partitions in order, each with an index into `devices`.
+    /// `slice` has partitions in order, each with an index into `devices`. Returns the result of `lua/inspect.lua`.
     async fn read_slice(
         &self,
         devices: &[Key],
         slice: &[(Partition, usize)],
         with_details: bool,
-    ) -> StoreResult<String> {
+    ) -> StoreResult<(String, Millis, Vec<Millis>)> {
         let first = slice[0].0;
         let mut keys = self.0.keys.of(first).core().to_vec();
         let mut arguments = vec![i64::from(with_details).into(), self.prefix_length(first)];

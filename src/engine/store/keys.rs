@@ -119,6 +119,10 @@ impl PartitionKeys {
         self.core[3].clone()
     }
 
+    pub fn log(&self) -> RedisKey {
+        self.core[6].clone()
+    }
+
     /// The length of what comes before the device in its status key.
     pub fn status_prefix_length(&self) -> usize {
         self.status_prefix.len()

@@ -9,17 +9,18 @@
 use std::fmt;
 use std::str::FromStr;
 
+use futures::future::join_all;
 use tokio::sync::watch;
 
 use super::keys::Partition;
 use super::members::Identity;
-use super::{PARTITION, Store, codec};
+use super::{PARTITION, SLICE, Store, codec};
 use crate::model::{DurationMs, Event, EventId};
 use crate::redis::{CLOCK, Priority, Script, StoreError, StoreResult, Value, script};
 
 static READ: Script = script!([CLOCK, PARTITION], "lua/read.lua");
 static LATEST: Script = script!([PARTITION], "lua/latest.lua");
-static ADVANCE: Script = script!([CLOCK, PARTITION], "lua/advance.lua");
+static ADVANCE: Script = script!([CLOCK], "lua/advance.lua");
 static TRIM: Script = script!([CLOCK, PARTITION], "lua/trim.lua");
 
 pub(super) const EVENTS_PER_READ: usize = 400;
@@ -234,17 +235,40 @@ impl Store {
         Ok((parse(position)?, parse(head)?))
     }
 
-    /// Stores that a hook has handled the log up to `to`. Returns false if another daemon now holds the partition's
-    /// lease.
+    /// Stores that a hook has handled the logs of some partitions, each up to a position. The outcome for a partition
+    /// is false if another daemon now holds its lease.
     pub async fn advance(
         &self,
-        partition: Partition,
         hook: &str,
-        to: Position,
+        positions: &[(Partition, Position)],
         identity: &Identity,
-    ) -> StoreResult<bool> {
-        let arguments = vec![hook.into(), to.to_string().into(), identity.token.as_str().into()];
-        self.eval_on_partition(Priority::High, &ADVANCE, partition, &[], arguments).await
+    ) -> Vec<StoreResult<bool>> {
+        let advance = async |slice: &[(Partition, Position)]| match self.advance_slice(hook, slice, identity).await {
+            Ok(outcomes) => Vec::from_iter(outcomes.into_iter().map(Ok)),
+            Err(error) => vec![Err(error); slice.len()],
+        };
+        // In a cluster, a script can reach only one partition.
+        let slices = positions.chunks(if self.0.redis.is_cluster() { 1 } else { SLICE });
+        join_all(Vec::from_iter(slices.map(advance))).await.concat()
+    }
+
+    async fn advance_slice(
+        &self,
+        hook: &str,
+        positions: &[(Partition, Position)],
+        identity: &Identity,
+    ) -> StoreResult<Vec<bool>> {
+        let (mut keys, mut arguments) = (Vec::new(), vec![hook.into(), identity.token.as_str().into()]);
+        for &(partition, position) in positions {
+            keys.extend([self.0.keys.of(partition).state(), self.0.keys.of(partition).log()]);
+            arguments.push(position.to_string().into());
+        }
+        let interruptions = self.interruptions();
+        let results: Vec<(String, bool)> = self.eval(Priority::High, &ADVANCE, keys, arguments).await?;
+        let note = |(&(partition, _), (head, is_ours)): (&(Partition, Position), (String, bool))| {
+            self.note_head(partition, &head, interruptions).map(|()| is_ours)
+        };
+        positions.iter().zip(results).map(note).collect()
     }
 
     /// Trims a partition's log by `retention` and to its share of the fleet-wide `limit`. Returns the number of

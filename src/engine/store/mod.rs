@@ -211,8 +211,14 @@ impl Store {
     ) -> StoreResult<T> {
         let interruptions = self.interruptions();
         let (logged, result): (String, Value) = self.eval(priority, script, keys, arguments).await?;
-        self.0.heads.observe(partition, self.0.recent.add(partition, &logged, interruptions)?);
+        self.note_head(partition, &logged, interruptions)?;
         Ok(result.convert()?)
+    }
+
+    /// Takes the first part of a script's answer. `interruptions` is the count from before the call.
+    fn note_head(&self, partition: Partition, logged: &str, interruptions: u64) -> StoreResult<()> {
+        self.0.heads.observe(partition, self.0.recent.add(partition, logged, interruptions)?);
+        Ok(())
     }
 
     /// The argument with which a script finds the devices' names in their status keys.

@@ -14,7 +14,7 @@ use crate::model::Event;
 use crate::redis::StoreResult;
 use crate::runtime::lock;
 
-/// For all partitions together. They take about 13 MB.
+/// For all partitions together. They take about 9 MB.
 const MAX_EVENTS: usize = 1 << 16;
 
 pub(super) struct RecentEntries(Vec<Mutex<Tail>>);

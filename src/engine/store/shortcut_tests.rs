@@ -1,4 +1,4 @@
-//! Holds `lua/lib/shortcuts.lua` to what the general code writes, and checks when one call may give a verdict.
+//! Holds the shortcuts for plain devices to what the general code gives, and checks when one call may give a verdict.
 
 use super::Store;
 use super::members::WatermarkState;
@@ -74,5 +74,37 @@ async fn one_call_gives_a_verdict_only_if_no_report_can_have_come_since_the_expi
         tokio::time::sleep(std::time::Duration::from_millis(3)).await;
         store.offline_after(partition, &expiries, heard_until(expiries[0].gone_at - lag)).await.unwrap();
         assert_eq!(is_reachable(&store, &device).await, !goes_offline, "{name}");
+    }
+}
+
+#[tokio::test]
+async fn a_plain_device_is_read_with_the_times_that_the_general_code_gives() {
+    let server = Server::start();
+    let store = fresh_store(&server, Settings::default()).await;
+    let device = Key::trusted("d");
+    for evidence in [Evidence::Snapshot(Status::Offline), Evidence::Report, Evidence::Snapshot(Status::Offline)] {
+        store.apply(Vec::new(), vec![signal(&device, evidence)]).await.into_result().unwrap();
+        let times = async || {
+            let presence = store.inspect(std::slice::from_ref(&device)).await.unwrap().remove(0).unwrap();
+            (presence.last_seen, presence.deadline, presence.timeout)
+        };
+        // A report that moves only the key.
+        tokio::time::sleep(std::time::Duration::from_millis(200)).await;
+        if is_reachable(&store, &device).await {
+            store.apply(vec![signal(&device, Evidence::Report)], Vec::new()).await.into_result().unwrap();
+        }
+        let short = times().await;
+        // The flag of a retained message has no effect on the times, but the device is no longer read as plain.
+        let records = store.partition_keys(store.partition_of(&device)).records();
+        let record: String = server.call(&["HGET", records.as_str().unwrap(), &device]);
+        server.call::<()>(&["HSET", records.as_str().unwrap(), &device, &record.replacen('\t', "k\t", 1)]);
+        let general = times().await;
+        server.call::<()>(&["HSET", records.as_str().unwrap(), &device, &record]);
+        // Redis reads its clock once for the script and once for the TTL, so two reads can differ slightly.
+        for (short, general) in [(short.0, general.0), (short.1, general.1)] {
+            assert_eq!(short.is_some(), general.is_some(), "{record}");
+            assert!(short.unwrap_or(0).abs_diff(general.unwrap_or(0)) < 200, "{record}");
+        }
+        assert_eq!(short.2, general.2);
     }
 }

@@ -3,29 +3,40 @@
 -- KEYS    any one partition, for the rules. Then for each group of devices: the records, the details and the deadlines
 --         of their partition, and their status keys
 -- ARGV    1 to read their details too, the length of the prefix of the status keys, then the size of each group
--- Result  a line for each, as `describe` in lib/entry.lua writes it; a blank line for an unknown device
+-- Result  {a line for each, the time, the TTL of each one's status key if it was read and else -1}
+--
+-- A line is as `describe` in lib/entry.lua writes it, and is blank for an unknown device. For a plain device it has no
+-- times: the caller works those out from the record and the TTL, which costs far less there than here.
 
--- Matches the record of an online device with a fixed timeout, and with no flag, gateway or connection. It captures
--- `since`, `seen`, `span`, and the product with the device's own timeout.
-local PLAIN = '^r\t%d+\t(%d+)\t%l+\t(%-?%d+)\t(%d+)\t([^\t]*\t%d*)\t\t\t\t\t[%d ]*$'
+-- Matches the record of a device with a fixed timeout, and with no gateway, no connection and no flag but `r`. It
+-- captures that flag, and the product with the device's own timeout.
+local PLAIN = '^(r?)\t%d+\t%d+\t%l+\t%-?%d*\t%d*\t([^\t]*\t%d*)\t\t\t\t\t[%d ]*$'
 
-local call, format, match, sub = redis.call, string.format, string.match, string.sub
-local name_start, lines, timeouts = ARGV[2] + 1, {}, {}
+local call, match, sub = redis.call, string.match, string.sub
+local name_start, parts, ttls, line_starts = ARGV[2] + 1, {}, {}, {}
 
--- The same line as `describe` gives, without decoding the record. Returns nil unless the device is plain.
-local function describe_plain(key, text, details)
-  local since, seen, span, settings = match(text, PLAIN)
-  if since and timeouts[settings] == nil then
+-- What comes before the details in a plain device's line. It is false if the device's timeout is learned.
+local function start_of_line(settings)
+  if line_starts[settings] == nil then
     local product, own = match(settings, '(.*)\t(.*)')
     local d = { product = product, timeout = tonumber(own) }
-    timeouts[settings] = not auto_rule_of(product, d.timeout) and format('\t%d\t%s\t\t\t', timeout_of(d))
+    line_starts[settings] = not auto_rule_of(product, d.timeout) and string.format('?\t\t%d\t%s\t\t\t', timeout_of(d))
   end
-  local left = since and timeouts[settings] and call('PTTL', key) or -1
-  if left >= 0 then
-    span = tonumber(span)
-    seen = math.min(math.max(since + seen, now + left - span), now)
-    return format('%d\t%d', seen, seen + span) .. timeouts[settings] .. (details or '{}') .. '\t' .. text
+  return line_starts[settings]
+end
+
+local function add_device(name, key, text, details)
+  local flag, settings = match(text, PLAIN)
+  local start, last = flag and start_of_line(settings), #parts
+  local left = start and flag == 'r' and call('PTTL', key) or -1
+  if start and (left >= 0 or flag == '') then
+    parts[last + 1], parts[last + 2], parts[last + 3], parts[last + 4] = start, details or '{}', '\t', text
+  else
+    local d = decode(text)
+    d.name, d.key = name, key
+    parts[last + 1] = describe(d, details, d.rhythm and sub(text, 1, -RHYTHM_SIZE - 1) or text)
   end
+  return left
 end
 
 local first = FIRST_STATUS_KEY
@@ -37,16 +48,10 @@ for group = 3, #ARGV do
   end
   local details = ARGV[1] == '1' and call('HMGET', DETAILS, unpack(names)) or {}
   for i, text in ipairs(call('HMGET', RECORDS, unpack(names))) do
-    local key = KEYS[first + 2 + i]
-    local line = text and describe_plain(key, text, details[i])
-    if text and not line then
-      local d = decode(text)
-      d.name, d.key = names[i], key
-      line = describe(d, details[i], d.rhythm and sub(text, 1, -RHYTHM_SIZE - 1) or text)
-    end
-    lines[#lines + 1] = line or ''
+    ttls[#ttls + 1] = text and add_device(names[i], KEYS[first + 2 + i], text, details[i]) or -1
+    parts[#parts + 1] = '\n'
   end
   first = first + 3 + size
 end
 
-return { head, table.concat(lines, '\n') }
+return { head, { table.concat(parts), now, ttls } }

@@ -86,7 +86,7 @@ fn event(&(at, state, customer, is_scheduled): &Step) -> Event {
     let kind = if state == State::Absent { EventKind::Delete } else { EventKind::Update };
     let (id, details) =
         (EventId { micros: (at * HOUR * 1000) as u64, ..EventId::default() }, Some(details(customer, is_scheduled)));
-    Event { id, kind, device: Key::trusted("m"), reason, record, due: None, details, note: None }
+    Event { id, kind, device: Key::trusted("m"), reason, record, due: None, details: details.map(Box::new), note: None }
 }
 
 fn calculate(case: &Case) -> BTreeMap<String, (Figures, Vec<[i64; 2]>)> {

@@ -102,12 +102,12 @@ impl Timeline {
         let state = if event.kind == EventKind::Delete { State::Absent } else { State::of(record) };
         let (old_state, at) = (self.changes.last().map(|&(_, state)| state), event.at().max(self.changed_at()));
         let old = self.profiles.last().map(|(_, profile)| profile);
-        let profile = match (&event.details, old.filter(|_| old_state != Some(State::Absent))) {
+        let profile = match (event.details.as_deref(), old.filter(|_| old_state != Some(State::Absent))) {
             _ if state == State::Absent => None,
             (None, Some(old)) => {
                 Some(Profile { product: record.product.clone(), gateway: record.gateway.clone(), ..old.clone() })
             }
-            (given, _) => Some(Profile::new(record, given.as_ref().unwrap_or(details))),
+            (given, _) => Some(Profile::new(record, given.unwrap_or(details))),
         };
         let (profile, is_new_state) = (profile.filter(|new| old != Some(new)), old_state != Some(state));
         let has_changed = profile.is_some() || is_new_state;

@@ -29,7 +29,3 @@ local function split_position(position)
   return tonumber(time), tonumber(count)
 end
 
-local function holds_lease(token)
-  return redis.call('HGET', STATE, 'lease:token') == token
-end
-

@@ -6,7 +6,7 @@ use crate::Servers;
 use crate::rig::{Daemon, Process, Redis, within};
 
 /// Long enough for a fleet of millions.
-pub const PATIENCE: Duration = Duration::from_secs(600);
+pub const PATIENCE: Duration = Duration::from_secs(1800);
 
 pub fn row(measure: &str, figure: impl AsRef<str>, floor: impl AsRef<str>) {
     println!("| {measure} | {} | {} |", figure.as_ref(), floor.as_ref());

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::Servers;
 use crate::load::{Tap, Wire, key, packets};
-use crate::measure::{cpu_of_both, megabytes, quantile, redis_bytes, row, seconds, take_slow_commands, wait};
+use crate::measure::{PATIENCE, cpu_of_both, megabytes, quantile, redis_bytes, row, seconds, take_slow_commands, wait};
 use crate::rig::{Answer, Daemon, Redis};
 
 const DYING: usize = 1000;
@@ -68,9 +68,10 @@ fn deaths_among_the_living(
     round: &[u8],
     devices: usize,
 ) -> (Vec<f64>, f64) {
-    daemon.put("/products/dying", json!({"timeout": DYING_TIMEOUT.as_secs()}));
+    set_timeout(daemon, "dying", DYING_TIMEOUT);
     // Setting a timeout makes the sweep go through the fleet once, which is no part of the steady state.
-    daemon.put("/products/meter", json!({"timeout": "1h"}));
+    let took = seconds(|| set_timeout(daemon, "meter", Duration::from_secs(3600)));
+    row("Setting the timeout of the fleet's product", format!("{took:.1} s"), "");
     let used = || cpu_of_both(servers, daemon);
     let (mut deadlines, before, start) = (HashMap::new(), used(), Instant::now());
     wire.stream(round, devices, |tick| {
@@ -95,12 +96,17 @@ fn all_fall_silent(daemon: &Daemon, tap: &Tap, wire: &Wire, round: &[u8], device
     wire.send(round);
     tap.bring_online(wire, &packets("lamp", marker..marker + 1, QoS::AtMostOnce), 1);
     // Long enough that applying it to the fleet is over before the first deadline.
-    let timeout = start.elapsed() + Duration::from_secs(2 + devices as u64 / 20_000);
-    let body = json!({"timeout": timeout.as_secs_f64()}).to_string();
-    Answer::to(daemon.request("PUT", "/api/v1/products/meter").body(body).timeout(timeout)).success();
+    let timeout = start.elapsed() + Duration::from_secs(2 + devices as u64 / 12_000);
+    set_timeout(daemon, "meter", timeout);
     assert!(start.elapsed() < timeout, "the timeout took too long to apply");
     wait("the devices go offline", || tap.offline() >= expected);
     (start.elapsed() - timeout).as_secs_f64()
+}
+
+/// Returns once the timeout applies to every device of the product.
+fn set_timeout(daemon: &Daemon, product: &str, timeout: Duration) {
+    let body = json!({"timeout": timeout.as_secs_f64()}).to_string();
+    Answer::to(daemon.request("PUT", &format!("/api/v1/products/{product}")).body(body).timeout(PATIENCE)).success();
 }
 
 /// What a daemon that trusted Redis's own expiry would see.

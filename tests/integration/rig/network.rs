@@ -5,11 +5,14 @@
 
 use std::collections::HashSet;
 use std::net::SocketAddr;
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::net::tcp::{ReadHalf, WriteHalf};
 use tokio::sync::watch;
+use tokio::task::spawn_blocking;
 
 use super::background::Background;
 use super::{Node, Port, Process};
@@ -27,7 +30,7 @@ pub(super) struct Front {
 type Ends = (u16, u16);
 
 /// What is cut off from the rest. While the network is whole, nothing is.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Split {
     /// Rises with each change.
     number: usize,
@@ -84,11 +87,10 @@ impl Network {
 }
 
 async fn relay(mut client: TcpStream, ends: Ends, target: SocketAddr, mut splits: watch::Receiver<Split>) {
-    let (opened_in, is_cut) = {
-        let split = splits.borrow_and_update();
-        (split.number, split.cuts(ends, &split.connections_now()))
-    };
-    if is_cut {
+    let split = splits.borrow_and_update().clone();
+    let opened_in = split.number;
+    // Reading `/proc` on this thread would hold up the proxy's other connections.
+    if spawn_blocking(move || split.cuts(ends, &split.connections_now())).await.unwrap() {
         splits.changed().await.ok();
         return;
     }
@@ -130,5 +132,16 @@ fn connections_of(processes: &[u32]) -> HashSet<Ends> {
         let (local, remote, inode) = (fields.nth(1)?, fields.next()?, fields.nth(6)?);
         inodes.contains(inode).then(|| port(local).zip(port(remote)))?
     };
-    std::fs::read_to_string("/proc/net/tcp").unwrap().lines().filter_map(ends).collect()
+    socket_table().lines().filter_map(ends).collect()
+}
+
+/// The machine's TCP sockets, as read after this call began. Beside other tests they are tens of thousands, and a read
+/// takes tenths of a second, so callers that wait together share one read.
+fn socket_table() -> Arc<str> {
+    static LATEST: Mutex<Option<(Instant, Arc<str>)>> = Mutex::new(None);
+    let asked = Instant::now();
+    let mut latest = LATEST.lock().unwrap();
+    latest.take_if(|(began, _)| *began <= asked);
+    let read = || (Instant::now(), std::fs::read_to_string("/proc/net/tcp").unwrap().into());
+    latest.get_or_insert_with(read).1.clone()
 }

@@ -65,7 +65,8 @@ pub fn inspected(line: &str) -> StoreResult<StoredDevice> {
     inspected_at(line, 0, -1)
 }
 
-/// Parses a line from `lua/inspect.lua`, which ran at `now` and found `ttl` on the device's status key.
+/// Parses a line from `lua/inspect.lua`, which ran at `now` and found `ttl` on the device's status key. If the line
+/// starts with `?`, the script has left the last report's time and the deadline to be worked out here.
 pub fn inspected_at(line: &str, now: Millis, ttl: Millis) -> StoreResult<StoredDevice> {
     let parse = || {
         let [last_seen, deadline, timeout, source, setting, summary, details, rest] = fields(line)?;

@@ -5,8 +5,9 @@
 -- ARGV    1 to read their details too, the length of the prefix of the status keys, then the size of each group
 -- Result  {a line for each, the time, the TTL of each one's status key if it was read and else -1}
 --
--- A line is as `describe` in lib/entry.lua writes it, and is blank for an unknown device. For a plain device it has no
--- times: the caller works those out from the record and the TTL, which costs far less there than here.
+-- A line is as `describe` in lib/entry.lua writes it, and is blank for an unknown device. A plain device (see PLAIN)
+-- has `?` in place of its last report's time, and no deadline. The caller then works both out from the record and the
+-- TTL, which costs far less there than here.
 
 -- Matches the record of a device with a fixed timeout, and with no gateway, no connection and no flag but `r`. It
 -- captures that flag, and the product with the device's own timeout.

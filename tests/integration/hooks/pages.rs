@@ -5,8 +5,8 @@ use super::*;
 
 const ALARMS: &str = include_str!("../../../docs/alarms.md");
 const CHANNELS: &str = include_str!("../../../docs/channels.md");
+const GETTING_STARTED: &str = include_str!("../../../docs/getting-started.md");
 const OTA: &str = include_str!("../../../docs/ota.md");
-const PAGING: &str = include_str!("../../../docs/paging.md");
 const SCENES: &str = include_str!("../../../docs/scenes.md");
 
 /// The first release's manual gave these, so they are in use.
@@ -73,17 +73,17 @@ fn the_first_alarm_rule_sends_the_message_that_the_page_shows() {
 }
 
 #[test]
-fn the_paging_page_leads_to_the_email_that_it_shows() {
+fn getting_started_leads_to_the_email_that_it_shows() {
     let (rig, mailpit) = (Rig::start(), Mailpit::start(&[]));
     let launch = launch(&rig).set("SMTP__URL", format!("smtp://{}", mailpit.smtp.address()));
     let daemon = launch.set("SMTP__FROM", "presenced@example.com").set("ALARMS__TIME_ZONE", "UTC").start();
-    daemon.cli_on(&["apply"], example(PAGING, "A first e-mail", "toml").replace("10s", "1s")).success();
+    daemon.cli_on(&["apply"], example(GETTING_STARTED, "A first e-mail", "toml").replace("10s", "1s")).success();
     rig.report(&["m1"]);
     let without_digits = |text: &str| text.replace(|c: char| c.is_ascii_digit() || c == '\r', "");
     let text = without_digits(mailpit.until(1)[0]["Text"].as_str().unwrap());
-    assert_eq!(text.trim(), without_digits(example(PAGING, "A first e-mail", "text")).trim());
-    for heading in ["Until somebody has it", "Shifts and quiet hours", "When presenced itself is in trouble"] {
-        apply(&daemon, PAGING, heading, "no server");
+    assert_eq!(text.trim(), without_digits(example(GETTING_STARTED, "A first e-mail", "text")).trim());
+    for heading in ["Escalation and reminders", "Shifts and quiet hours", "Alarms about the daemon itself"] {
+        apply(&daemon, ALARMS, heading, "no server");
     }
     apply(&daemon, ALARMS, "Silences", "no server");
 }

@@ -99,8 +99,9 @@ fn an_unknown_schedule_is_refused_and_one_in_use_is_not_deleted() {
 #[test]
 fn the_file_in_the_manual_applies_once() {
     let rig = Rig::start();
-    let (daemon, page) = (rig.daemon().start(), include_str!("../../docs/schedules.md"));
-    let file = page.split("```toml\n").nth(1).unwrap().split("```").next().unwrap();
+    let (daemon, page) = (rig.daemon().start(), include_str!("../../docs/timeouts.md"));
+    let (_, section) = page.split_once("## Schedules\n").unwrap();
+    let file = section.split("```toml\n").nth(1).unwrap().split("```").next().unwrap();
     daemon.cli_on(&["apply", "--dry-run"], file).prints(&["2 to create"]);
     daemon.cli_on(&["apply"], file).prints(&["2 created"]);
     daemon.cli_on(&["apply"], file).prints(&["2 unchanged"]);

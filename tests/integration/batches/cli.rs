@@ -16,7 +16,7 @@ fn the_example_in_the_docs_runs() {
                 rig.devices.publish(&topic, json!({"id": id, "code": code, "message": message}).to_string());
             }
         });
-        daemon.follow_page("docs/batches.md", None);
+        daemon.follow_page("docs/automation.md", None);
     });
 }
 

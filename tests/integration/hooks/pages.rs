@@ -7,7 +7,7 @@ const ALARMS: &str = include_str!("../../../docs/alarms.md");
 const CHANNELS: &str = include_str!("../../../docs/channels.md");
 const GETTING_STARTED: &str = include_str!("../../../docs/getting-started.md");
 const OTA: &str = include_str!("../../../docs/ota.md");
-const SCENES: &str = include_str!("../../../docs/scenes.md");
+const SCENES: &str = include_str!("../../../docs/automation.md");
 
 /// The first release's manual gave these, so they are in use.
 const CHAT_TEMPLATES: &str = r#"

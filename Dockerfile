@@ -1,4 +1,4 @@
-# See docs/containers.md. Both stages have the same Debian release, because the binary links its C library.
+# See docs/operations.md. Both stages have the same Debian release, because the binary links its C library.
 FROM rust:1.95-slim-trixie AS build
 WORKDIR /src
 COPY . .

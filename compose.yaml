@@ -1,4 +1,4 @@
-# presenced with a Redis and a Mosquitto. Run deploy/compose/make-secrets first. See docs/containers.md.
+# presenced with a Redis and a Mosquitto. Run deploy/compose/make-secrets first. See docs/operations.md.
 name: presenced
 
 x-common: &common

@@ -1,4 +1,4 @@
-# Two daemons, for a Redis and a broker that you already have. See docs/containers.md.
+# Two daemons, for a Redis and a broker that you already have. See docs/operations.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:

@@ -83,13 +83,16 @@ fn default_timeout() -> DurationMs {
 impl Campaign {
     /// Whether a device that runs `version` should be offered this one.
     pub(super) fn outdates(&self, version: &str) -> bool {
-        let is_ahead = Version::of(version).is_ahead_of(&Version::of(&self.version));
         let is_source = self.from_version.as_ref().is_none_or(|from| Version::of(version).is(&Version::of(from)));
-        !self.is_version(version) && (self.downgrade || !is_ahead) && is_source
+        !self.is_version(version) && (self.downgrade || !self.is_older_than(version)) && is_source
     }
 
     pub(super) fn is_version(&self, version: &str) -> bool {
         Version::of(version).is(&Version::of(&self.version))
+    }
+
+    pub(super) fn is_older_than(&self, version: &str) -> bool {
+        Version::of(version).is_ahead_of(&Version::of(&self.version))
     }
 
     /// When several campaigns select the same device and module, only the one with the greatest precedence applies.

@@ -49,7 +49,7 @@ impl<'a> FirmwareChanges<'a> {
     pub async fn update(
         &mut self,
         now: Millis,
-        mut change: impl FnMut(&Key, DeviceState, &mut DeviceFirmware, &mut UnitOfWork),
+        mut change: impl FnMut(DeviceState, &mut DeviceFirmware, &mut UnitOfWork),
     ) -> StoreResult<()> {
         let devices: Vec<_> = self.records.keys().cloned().collect();
         let found = self.campaigns.store.inspect_fully(&devices).await?;
@@ -60,7 +60,7 @@ impl<'a> FirmwareChanges<'a> {
             };
             let device_state = DeviceState { key: device, record: &presence.record, labels: &Labels::from(&details) };
             firmware.reconcile(device_state, self.campaign_set, now);
-            change(device, device_state, firmware, &mut self.transaction);
+            change(device_state, firmware, &mut self.transaction);
             firmware.reconcile(device_state, self.campaign_set, now);
         }
         Ok(())

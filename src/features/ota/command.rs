@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::control::Rollback;
 use super::progress::{CampaignState, Progress};
 use super::upgrade::{Failure, UpgradeState};
-use super::view::{DeviceUpgrade, ModuleDistribution, StateQuery, UpgradeView, VersionCount, VersionDistribution};
+use super::wire::{DeviceUpgrade, ModuleDistribution, StateQuery, UpgradeView, VersionCount, VersionDistribution};
 use crate::model::Key;
 use crate::terminal::input::ListLimit;
 use crate::terminal::{ClientContext, humanize, input, output};
@@ -72,11 +72,10 @@ impl Ota {
             Self::Pause { name } => control(&remote, &name, "pause", json!({})).await,
             Self::Resume { name } => control(&remote, &name, "resume", json!({})).await,
             Self::Rollback { name, earlier } => control(&remote, &name, "rollback", json!(earlier)).await,
-            Self::Versions { product } => output::json_or_text(
-                *json,
-                &client.get(&["products", &product, "versions"]).json().await?,
-                VersionDistribution::show,
-            ),
+            Self::Versions { product } => {
+                let answer = client.get(&["products", &product, "versions"]).json().await?;
+                output::json_or_text(*json, &answer, VersionDistribution::show)
+            }
         }?;
         Ok(ExitCode::SUCCESS)
     }

@@ -47,9 +47,7 @@ impl Campaigns {
         while !paused && !self.lift_halt(entry).await? {}
         let change =
             |old: Option<Campaign>| Ok(Campaign { paused: Some(paused), ..old.ok_or_else(|| not_found(name))? });
-        self.rules.update::<Problem>(name, false, change).await?;
-        self.wake_timer();
-        Ok(())
+        self.rules.update::<Problem>(name, false, change).await.map(drop)
     }
 
     /// Pauses a campaign, and starts one that takes the devices on its version back to `earlier`. Returns the name of

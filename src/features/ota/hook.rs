@@ -55,11 +55,8 @@ impl Reaction<Campaign> for OtaHook {
                 _ if event.kind == EventKind::Delete => *firmware = DeviceFirmware::default(),
                 _ => {}
             }
-            firmware.reconcile(
-                DeviceState { key: &event.device, record: &event.record, labels },
-                &campaign_set,
-                event.at(),
-            );
+            let device = DeviceState { key: &event.device, record: &event.record, labels };
+            firmware.reconcile(device, &campaign_set, event.at());
         }
         Ok(changes.finish())
     }

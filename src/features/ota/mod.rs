@@ -13,13 +13,14 @@ mod firmware;
 mod hook;
 mod keys;
 mod progress;
+mod queries;
 mod routes;
 mod stats;
 mod store;
 mod timer;
 mod upgrade;
 mod version;
-mod view;
+mod wire;
 
 pub use command::Ota;
 
@@ -60,17 +61,13 @@ pub fn start(context: &mut FeatureContext) {
         fleet: context.fleet.clone(),
         attempts: context.metrics.counters("ota_upgrades", help, "outcome", &["offered", "succeeded", "failed"]),
     };
+    campaigns.rules.wake_on_change(WAKEUP);
     context.add_hook(OtaHook(campaigns.clone()));
     context.add_timer("OTA timer", OtaTimer::new(campaigns.clone(), context.monitor.clone(), context.metrics));
     context.add_routes(routes::routes(), campaigns);
 }
 
 impl Campaigns {
-    /// Wakes the timer, so that it notices a change to the campaigns.
-    fn wake_timer(&self) {
-        self.store.redis().wakeup(WAKEUP).notify_one();
-    }
-
     async fn campaign_set(&self) -> StoreResult<CampaignSet> {
         Ok(CampaignSet::of(&*self.rules.current().await?))
     }

@@ -10,7 +10,6 @@ use super::campaign_set::{CampaignEntry, CampaignSet};
 use super::changes::QUEUE;
 use super::stats::CampaignStats;
 use super::upgrade::{Failure, UpgradeState};
-use super::version::Version;
 use crate::model::Key;
 use crate::redis::StoreResult;
 
@@ -146,7 +145,6 @@ impl Campaigns {
         let product = campaign.selector.product_key.as_deref().unwrap_or_default();
         let versions = self.ota_store.versions(product).await?.into_keys();
         let versions = Vec::from_iter(versions.filter(|(module, _)| *module == campaign.module).map(|(_, it)| it));
-        let is_ahead = |version: &String| Version::of(version).is_ahead_of(&Version::of(&campaign.version));
         Ok(Some(if has(Pending) || has(Retrying) {
             IdleReason::Offline
         } else if self.fleet.index().count(&campaign.selector).total() == 0 {
@@ -157,7 +155,7 @@ impl Campaigns {
             IdleReason::Superseded
         } else if has(Failed) {
             IdleReason::NoAttempts
-        } else if !has(Succeeded) && !campaign.downgrade && versions.iter().any(is_ahead) {
+        } else if !has(Succeeded) && !campaign.downgrade && versions.iter().any(|it| campaign.is_older_than(it)) {
             IdleReason::HigherVersion
         } else {
             IdleReason::UpToDate

@@ -14,7 +14,7 @@ use super::Campaigns;
 use super::campaign::Campaign;
 use super::control::{Rollback, not_found};
 use super::progress::{CampaignState, Progress};
-use super::view::{DeviceUpgrade, ModuleVersion, StateQuery, VersionDistribution};
+use super::wire::{DeviceUpgrade, ModuleVersion, StateQuery, VersionDistribution};
 use crate::http::{ApiResult, Body, Page, Paging, Params, PathKey, Precondition, Problem, Scope, Tagged, audit};
 use crate::model::Key;
 use crate::rules::routes::{self as rule_routes, NamedRule, WriteOptions};
@@ -107,7 +107,6 @@ async fn put_campaign(
 ) -> Result<Tagged<CampaignWithState>, Problem> {
     body.as_object_mut().into_iter().for_each(|fields| fields.retain(|name, _| name != "state" && name != "warnings"));
     let Tagged(etag, campaign) = rule_routes::put(&campaigns.rules, name, options, precondition, body).await?;
-    campaigns.wake_timer();
     let warnings = if options.dry_run { campaigns.warnings(&campaign.name, &campaign.rule).await? } else { Vec::new() };
     Ok(Tagged(etag, CampaignWithState { warnings, ..with_state(&campaigns).await?(campaign) }))
 }
@@ -119,7 +118,7 @@ async fn delete_campaign(
     PathKey(name): PathKey,
     precondition: Precondition,
 ) -> Result<StatusCode, Problem> {
-    rule_routes::delete(&campaigns.rules, name, precondition).await.inspect(|_| campaigns.wake_timer())
+    rule_routes::delete(&campaigns.rules, name, precondition).await
 }
 
 /// Make no more offers, and go on following the upgrades under way

@@ -14,7 +14,7 @@ use super::upgrade::{Failure, UpgradeState};
 use crate::engine::dispatch::timer::{Timer, watermark_recheck_time};
 use crate::engine::dispatch::{Hook, HookWatermark};
 use crate::engine::watermark::IngestMonitor;
-use crate::model::{Activity, Key, Millis};
+use crate::model::{Activity, Millis};
 use crate::notify::{Delivery, DeliveryState, Request, Source, new_id};
 use crate::redis::{StoreResult, UnitOfWork, Wakeup};
 use crate::rules::once::WORK_PER_SLICE;
@@ -50,7 +50,7 @@ impl Timer for OtaTimer {
         let (mut next, mut halted) = (vec![self.review(&campaign_set, &counters).await?], 0);
         for (entry, &[queued, offered, upgrading]) in campaign_set.entries.iter().zip(counters.lowest.as_chunks().0) {
             let stats = CampaignStats { counters: &counters, entry };
-            let is_halted = self.check_halt(entry, stats).await?;
+            let is_halted = self.check_halt(stats).await?;
             halted += i64::from(is_halted);
             for (state, oldest) in [(UpgradeState::Offered, offered), (UpgradeState::Upgrading, upgrading)] {
                 if let Some(oldest) = oldest {
@@ -60,7 +60,7 @@ impl Timer for OtaTimer {
             if let Some(due) =
                 queued.filter(|_| !is_halted && !entry.campaign.is_paused() && stats.offers_allowed() > 0)
             {
-                next.push(Some(self.offer(&campaign_set, entry, stats, due).await?));
+                next.push(Some(self.offer(&campaign_set, stats, due).await?));
             }
         }
         self.halted.set(halted);
@@ -90,16 +90,14 @@ impl OtaTimer {
         };
         let (devices, next) = store.devices_with_firmware(cursor, WORK_PER_SLICE).await?;
         let mut changes = FirmwareChanges::load(&self.campaigns, campaign_set, &devices).await?;
-        changes.update(counters.now, |_, _, _, _| {}).await?;
+        changes.update(counters.now, |_, _, _| {}).await?;
         let mut transaction = changes.finish();
         if next.is_none() {
             let is_left_over =
                 |field: &&String| field.split_once(':').is_some_and(|(id, _)| campaign_set.get(id).is_none());
-            counters
-                .fields
-                .keys()
-                .filter(is_left_over)
-                .for_each(|field| transaction.set_ota_counter(counters, field, ""));
+            for field in counters.fields.keys().filter(is_left_over) {
+                transaction.set_ota_counter(counters, field, "");
+            }
         }
         transaction.set_ota_counter(counters, REVIEW, format!("{fingerprint} {}", next.unwrap_or_default()).trim_end());
         self.campaigns.outbox.commit(transaction).await?;
@@ -107,15 +105,11 @@ impl OtaTimer {
     }
 
     /// Stores and logs a halt if there are too many failures. Returns whether the campaign is halted.
-    async fn check_halt(
-        &self,
-        CampaignEntry { name, .. }: &CampaignEntry,
-        stats: CampaignStats<'_>,
-    ) -> StoreResult<bool> {
+    async fn check_halt(&self, stats: CampaignStats<'_>) -> StoreResult<bool> {
         let mut transaction = UnitOfWork::default();
         let is_new = stats.record_halt(&mut transaction);
         if self.campaigns.outbox.commit(transaction).await? && is_new {
-            tracing::warn!(campaign = %name, "too many upgrades have failed, so the campaign has halted");
+            tracing::warn!(campaign = %stats.entry.name, "too many upgrades have failed, so the campaign has halted");
         }
         Ok(stats.is_halted())
     }
@@ -143,7 +137,7 @@ impl OtaTimer {
         }
         let devices = store.upgrades_due(id, state.name(), processed_until - timeout, WORK_PER_SLICE).await?;
         let mut changes = FirmwareChanges::load(&self.campaigns, campaign_set, &devices).await?;
-        let give_up = |_: &Key, _: DeviceState, firmware: &mut DeviceFirmware, _: &mut UnitOfWork| {
+        let give_up = |_: DeviceState, firmware: &mut DeviceFirmware, _: &mut UnitOfWork| {
             let silent =
                 firmware.upgrades.get_mut(id).filter(|it| it.state == state && it.at <= processed_until - timeout);
             silent.into_iter().for_each(|upgrade| upgrade.fail(Failure::Timeout, "", now));
@@ -153,13 +147,8 @@ impl OtaTimer {
         Ok(now)
     }
 
-    async fn offer(
-        &self,
-        campaign_set: &CampaignSet,
-        entry: &CampaignEntry,
-        stats: CampaignStats<'_>,
-        due: Millis,
-    ) -> StoreResult<Millis> {
+    async fn offer(&self, campaign_set: &CampaignSet, stats: CampaignStats<'_>, due: Millis) -> StoreResult<Millis> {
+        let entry = stats.entry;
         let (now, pace, store) = (stats.counters.now, SendRate(entry.campaign.rate), &self.campaigns.ota_store);
         let offers_at = due.max(stats.next_offers_at(pace));
         if offers_at > now {
@@ -175,12 +164,11 @@ impl OtaTimer {
         }
         let limit = pace.slice_size().min(WORK_PER_SLICE).min(stats.offers_allowed());
         let devices = store.upgrades_due(&entry.id, QUEUE, now, limit).await?;
-        let (mut changes, mut sent) =
-            (FirmwareChanges::load(&self.campaigns, campaign_set, &devices).await?, Vec::new());
-        let offer =
-            |device: &Key, device_state: DeviceState, firmware: &mut DeviceFirmware, transaction: &mut UnitOfWork| {
-                sent.extend(self.post_offer(entry, device, device_state, firmware, transaction, now));
-            };
+        let mut changes = FirmwareChanges::load(&self.campaigns, campaign_set, &devices).await?;
+        let mut sent = Vec::new();
+        let offer = |device: DeviceState, firmware: &mut DeviceFirmware, transaction: &mut UnitOfWork| {
+            sent.extend(self.post_offer(entry, device, firmware, transaction, now));
+        };
         changes.update(now, offer).await?;
         let mut transaction = changes.finish();
         if let Some(last) = sent.last() {
@@ -194,8 +182,7 @@ impl OtaTimer {
     fn post_offer(
         &self,
         CampaignEntry { id, file, name, campaign }: &CampaignEntry,
-        device: &Key,
-        device_state: DeviceState,
+        DeviceState { key: device, record, .. }: DeviceState,
         firmware: &mut DeviceFirmware,
         transaction: &mut UnitOfWork,
         now: Millis,
@@ -203,9 +190,9 @@ impl OtaTimer {
         let upgrade = firmware.upgrades.get_mut(id).filter(|upgrade| upgrade.due.is_some_and(|due| due <= now))?;
         // The device may have come online after `now` was read. That must not look like a reconnect after the offer,
         // which would cause another offer.
-        upgrade.enter(UpgradeState::Offered, now.max(device_state.record.since));
+        upgrade.enter(UpgradeState::Offered, now.max(record.since));
         (upgrade.attempts, upgrade.step, upgrade.file) = (upgrade.attempts + 1, None, file.clone());
-        let topic = format!("/ota/device/upgrade/{}/{device}", device_state.record.product);
+        let topic = format!("/ota/device/upgrade/{}/{device}", record.product);
         let (request, source) = (Request::publish(topic, campaign.offer()), Source::Campaign(name.clone()));
         let offer = Delivery {
             id: new_id(false),

@@ -1,7 +1,7 @@
--- Reads what the timer of campaigns decides by.
+-- Reads the campaigns' counters, and the lowest score in some of their lists.
 --
--- KEYS    the board, then any sorted sets
--- Result  {the time, {the board's fields and values}, {each set's lowest score, or false}}
+-- KEYS    the counters, then any sorted sets
+-- Result  {the time, {the counters' fields and values}, {each set's lowest score, or false}}
 
 local lowest = {}
 for i = 2, #KEYS do

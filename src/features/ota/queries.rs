@@ -1,81 +1,19 @@
-//! Upgrades and versions as the API shows them and the command line reads them.
+//! Reads the upgrades of a campaign's devices, and the versions that a device or a product runs.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
-use utoipa::{IntoParams, ToSchema};
-
 use super::Campaigns;
 use super::campaign_set::CampaignEntry;
 use super::firmware::DeviceFirmware;
-use super::upgrade::{Failure, Upgrade, UpgradeState};
+use super::upgrade::{Upgrade, UpgradeState};
+use super::wire::{DeviceUpgrade, ModuleDistribution, ModuleVersion, UpgradeView, VersionCount, VersionDistribution};
 use crate::http::Scope;
-use crate::model::{Key, Millis, Selector};
+use crate::model::{Key, Selector};
 use crate::redis::StoreResult;
 
 /// How many modules a version distribution lists at most, and how many versions of each.
 const MAX_SHOWN: usize = 100;
-
-#[derive(Serialize, Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-pub struct StateQuery {
-    pub state: Option<UpgradeState>,
-}
-
-#[derive(Serialize, Deserialize, ToSchema)]
-pub struct UpgradeView {
-    pub campaign: Key,
-    pub state: UpgradeState,
-    pub attempts: u32,
-    #[schema(value_type = i64)]
-    pub at: Millis,
-    pub step: Option<i32>,
-    pub failure: Option<Failure>,
-    pub desc: String,
-}
-
-#[derive(Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct DeviceUpgrade {
-    pub device_key: Key,
-    /// The version that the device runs now.
-    pub version: String,
-    #[serde(flatten)]
-    pub upgrade: UpgradeView,
-}
-
-#[derive(Serialize, Deserialize, ToSchema)]
-pub struct ModuleVersion {
-    pub module: String,
-    pub version: String,
-    /// The module's latest upgrade.
-    pub upgrade: Option<UpgradeView>,
-}
-
-#[derive(Serialize, Deserialize, ToSchema)]
-#[schema(as = Spread)]
-pub struct VersionDistribution {
-    /// How many devices the product has.
-    pub devices: u64,
-    pub modules: Vec<ModuleDistribution>,
-}
-
-#[derive(Serialize, Deserialize, ToSchema)]
-#[schema(as = ModuleSpread)]
-pub struct ModuleDistribution {
-    pub module: String,
-    /// How many devices have not reported a version of this module.
-    pub unknown: u64,
-    /// The 100 most common versions.
-    pub versions: Vec<VersionCount>,
-}
-
-#[derive(Serialize, Deserialize, ToSchema)]
-pub struct VersionCount {
-    pub version: String,
-    pub devices: u64,
-}
 
 impl Campaigns {
     /// A page of a campaign's devices and their total number, or `None` if there is no such campaign.
@@ -152,10 +90,9 @@ impl Campaigns {
     async fn count_versions(&self, selector: &Selector) -> StoreResult<BTreeMap<(String, String), u64>> {
         let (devices, mut counts) = (self.fleet.index().keys(selector), BTreeMap::new());
         for json in self.ota_store.firmware(&devices).await? {
-            DeviceFirmware::decode(&json)?
-                .versions
-                .into_iter()
-                .for_each(|version| *counts.entry(version).or_default() += 1);
+            for version in DeviceFirmware::decode(&json)?.versions {
+                *counts.entry(version).or_default() += 1;
+            }
         }
         Ok(counts)
     }

@@ -69,8 +69,8 @@ impl<'a> IncidentChanges<'a> {
             paging: Default::default(),
         };
         describe_group(&mut incident, watched);
-        incident
-            .note(now, if incident.confirmed_at.is_some() { TimelineKind::Opened } else { TimelineKind::Suspected });
+        let kind = if incident.confirmed_at.is_some() { TimelineKind::Opened } else { TimelineKind::Suspected };
+        incident.note(now, kind);
         self.incidents.push(incident);
         self.notify(self.incidents.len() - 1, watched.route.first());
         self.transaction.count(self.feature.opened.clone());
@@ -83,10 +83,8 @@ impl<'a> IncidentChanges<'a> {
         let is_renamed = old.cause != incident.outage.cause;
         incident.selector = watched.rule.selector.clone();
         if incident.level != watched.rule.level {
-            incident
-                .paging
-                .first_level
-                .get_or_insert(std::mem::replace(&mut incident.level, watched.rule.level.clone()));
+            let old_level = std::mem::replace(&mut incident.level, watched.rule.level.clone());
+            incident.paging.first_level.get_or_insert(old_level);
         }
         if is_renamed {
             incident.renames += 1;
@@ -174,12 +172,11 @@ impl<'a> IncidentChanges<'a> {
 
     /// Returns false, and writes nothing, if anyone else has changed an incident since they were read.
     pub async fn commit(mut self) -> StoreResult<bool> {
-        for (index, incident) in
-            self.incidents.iter().enumerate().filter(|(index, it)| self.before.get(*index) != Some(it))
-        {
+        let changed = self.incidents.iter().enumerate().filter(|(index, it)| self.before.get(*index) != Some(it));
+        for (index, incident) in changed {
             self.transaction.write_incident(incident);
-            let (old, new) =
-                (self.before.get(index).map(Incident::hold), incident.ended.is_none().then(|| incident.hold()));
+            let old = self.before.get(index).map(Incident::hold);
+            let new = incident.ended.is_none().then(|| incident.hold());
             if let Some(old) = old.as_ref().filter(|old| new.as_ref().is_none_or(|new| new.id != old.id)) {
                 self.transaction.lift_hold(&old.id);
             }

@@ -18,7 +18,7 @@ use crate::runtime::Task;
 
 const INTERVAL: Duration = Duration::from_millis(250);
 /// A peer that has posted nothing for this long is not waited for.
-const PEER_PATIENCE: Millis = 5000;
+const PEER_TIMEOUT: Millis = 5000;
 
 /// The hashes of the keys of devices that reported, with the time.
 pub type Reports = Vec<(Millis, Vec<u64>)>;
@@ -136,13 +136,13 @@ impl ReportCollector {
                     .push((posted_at - age, bytes.as_chunks().0.iter().copied().map(u64::from_be_bytes).collect()));
             }
         }
-        let posting = Vec::from_iter(self.peers.values().filter(|peer| now - peer.posted_at < PEER_PATIENCE));
+        let posting = Vec::from_iter(self.peers.values().filter(|peer| now - peer.posted_at < PEER_TIMEOUT));
         is_complete &= posting.len() == self.peers.len();
         let until = posting.iter().map(|peer| peer.watermark).fold(status.watermarks.watermark, Millis::min);
         // Two daemons may have received consecutive reports of one device, so they are held back until their order is
         // known. A watermark that is far behind does not hold them, or they would fill the memory.
         self.ahead.sort_by_key(|&(at, _)| at);
-        let known = if self.peers.is_empty() { Millis::MAX } else { until.max(now - PEER_PATIENCE) };
+        let known = if self.peers.is_empty() { Millis::MAX } else { until.max(now - PEER_TIMEOUT) };
         let reports = self.ahead.drain(..self.ahead.partition_point(|&(at, _)| at <= known)).collect();
         Collected { reports, until, is_complete }
     }

@@ -32,7 +32,7 @@ impl Incident {
             Some(IncidentResolution::Withdrawn) => IncidentStage::Withdrawn,
         };
         let ((count, of), ack) = (self.extent(), self.ack.as_ref().filter(|_| news == News::Acknowledged));
-        let (id, cause, scope) = (self.id.clone(), self.outage.cause.clone(), self.scope());
+        let (id, cause, scope) = (self.id.clone(), self.outage.cause.clone(), self.describe_selector());
         Notice {
             since: self.outage.since,
             count: count as u64,

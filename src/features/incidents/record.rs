@@ -92,7 +92,7 @@ impl Incident {
     }
 
     /// What its rule selects, in words. It is empty for the whole fleet.
-    pub fn scope(&self) -> String {
+    pub fn describe_selector(&self) -> String {
         Selector { status: None, enabled: None, ..self.selector.clone() }.to_string()
     }
 

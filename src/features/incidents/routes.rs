@@ -11,7 +11,7 @@ use utoipa_axum::routes;
 use super::Incidents;
 use super::changes::IncidentChanges;
 use super::record::TimelineKind;
-use super::scope::Share;
+use super::scope::ScopedIncident;
 use super::wire::{IncidentDetails, IncidentQuery, IncidentState, IncidentView};
 use crate::features::alarms::{Acknowledgement, AlarmFilter, AlarmQuery};
 use crate::http::{ApiResult, Caller, OptionalBody, Page, Paging, Params, PathKey, Problem, Scope, audit};
@@ -46,7 +46,10 @@ async fn list_incidents(
         if state != Some(IncidentState::Open) {
             open.extend(incidents.store.resolved(0, RESOLVED_UNDER_SCOPE).await?.0);
         }
-        let view = |it| Some(IncidentView::from(&Share::of(it, &scope, &incidents.fleet.index())?.into_incident()));
+        let view = |incident| {
+            let scoped = ScopedIncident::of(incident, &scope, &incidents.fleet.index())?;
+            Some(IncidentView::from(&scoped.into_incident()))
+        };
         return Ok(Json(paging.paginate(tokio::task::block_in_place(|| open.into_iter().filter_map(view).collect()))));
     }
     let mut page = paging.paginate(open);
@@ -82,7 +85,7 @@ async fn acknowledge_incident(
     OptionalBody(acknowledgement): OptionalBody<Acknowledgement>,
 ) -> ApiResult<IncidentView> {
     let acknowledgement = acknowledgement.signed_by(&caller)?;
-    if let Share::Part(_) = find(&incidents, &id, &scope).await? {
+    if let ScopedIncident::Part(_) = find(&incidents, &id, &scope).await? {
         return Err(Scope::refusal("this incident reaches beyond it"));
     }
     for _ in 0..MAX_ACK_ATTEMPTS {
@@ -110,9 +113,9 @@ async fn acknowledge_incident(
     Err(StoreError::Limit("the incident keeps changing; try again".into()).into())
 }
 
-async fn find(incidents: &Incidents, id: &str, scope: &Scope) -> Result<Share, Problem> {
+async fn find(incidents: &Incidents, id: &str, scope: &Scope) -> Result<ScopedIncident, Problem> {
     let found = incidents.store.find(&[id.to_owned()]).await?.pop();
     found
-        .and_then(|it| Share::of(it, scope, &incidents.fleet.index()))
+        .and_then(|it| ScopedIncident::of(it, scope, &incidents.fleet.index()))
         .ok_or_else(|| Problem::not_found("incident", id))
 }

@@ -5,14 +5,14 @@ use crate::engine::fleet::Index;
 use crate::http::Scope;
 use crate::model::Status;
 
-pub enum Share {
+pub enum ScopedIncident {
     /// All devices that its cause describes are in the scope.
     Whole(Incident),
     /// It also has other devices. What is left tells nothing of those.
     Part(Incident),
 }
 
-impl Share {
+impl ScopedIncident {
     /// `None` if it does not affect the scope. Once it has resolved, only the counts of the whole are known, so a
     /// shared incident is shown only while it is open.
     pub fn of(mut incident: Incident, scope: &Scope, index: &Index) -> Option<Self> {

@@ -33,7 +33,6 @@ const CLEANING_INTERVAL: Duration = Duration::from_secs(60);
 pub struct IncidentTimer {
     incidents: Incidents,
     store: Store,
-    fleet: Fleet,
     changes: Arc<ChangeTracker>,
     monitor: IngestMonitor,
     instance: Key,
@@ -51,8 +50,9 @@ struct Watch {
     trackers: HashMap<Key, Tracker>,
     /// The resolved incidents that left devices down. `None` if they have to be read again.
     resolved: Option<Vec<Incident>>,
-    /// The time up to which the devices were last examined, and the earliest moment for the next examination.
-    examined: (Millis, Instant),
+    /// The time up to which the devices were last examined.
+    examined_until: Millis,
+    next_examination: Instant,
 }
 
 impl Timer for IncidentTimer {
@@ -94,7 +94,6 @@ impl IncidentTimer {
         Self {
             incidents,
             store: context.store.clone(),
-            fleet: context.fleet.clone(),
             changes: context.fleet.track_changes(),
             monitor: context.monitor.clone(),
             instance: context.leases.identity().instance.clone(),
@@ -108,17 +107,18 @@ impl IncidentTimer {
     }
 
     async fn watch(&mut self) -> StoreResult<Duration> {
-        let Incidents { alarms, store, .. } = &self.incidents;
+        let Incidents { alarms, store, fleet, .. } = &self.incidents;
         let (policy, status) = (alarms.policy().await?, self.monitor.status());
         let (open, forwarded) = store.open_and_forwarded().await?;
         let (now, read_at) = (open.now, Instant::now());
         self.open.set(open.incidents.len() as i64);
         let watch = self.watch.get_or_insert_with(|| Watch {
-            view: FleetView::new(self.fleet.clone(), self.changes.clone(), status.watermarks.watermark),
+            view: FleetView::new(fleet.clone(), self.changes.clone(), status.watermarks.watermark),
             collector: ReportCollector::new(self.instance.clone()),
             trackers: HashMap::default(),
             resolved: None,
-            examined: (0, read_at),
+            examined_until: 0,
+            next_examination: read_at,
         });
         let collected = watch.collector.collect(&status, self.store.report_tap().take(), forwarded, (now, read_at));
         let resumed = if collected.is_complete { status.watermarks.recovery } else { now };
@@ -136,16 +136,16 @@ impl IncidentTimer {
         let is_wanted = watch.view.table.advance(collected.until)
             || watch.is_undecided()
             || !changes.incidents.is_empty()
-            || alarms.search.requested() > watch.examined.0;
-        let examines = is_wanted && watch.examined.1 <= Instant::now();
+            || alarms.search.requested() > watch.examined_until;
+        let examines = is_wanted && watch.next_examination <= Instant::now();
         if examines {
             if watch.resolved.is_none() {
                 let (resolved, _) = store.resolved(0, RESOLVED_CHECKED).await?;
                 watch.resolved = Some(resolved.into_iter().filter(Incident::left_devices_down).collect());
             }
-            tokio::task::block_in_place(|| watch.examine(&mut changes, &policy, &self.fleet));
+            tokio::task::block_in_place(|| watch.examine(&mut changes, &policy, fleet));
         }
-        follow_up(&mut changes, &policy, &self.fleet);
+        follow_up(&mut changes, &policy, fleet);
         if changes.incidents.iter().any(|incident| incident.ended.is_some()) {
             watch.resolved = None;
         }
@@ -179,7 +179,8 @@ impl Watch {
             self.examine_rule(changes, (name, rule), &policy.route(name, changes.now), &view);
         }
         self.view.table.mark_examined();
-        self.examined = (self.view.table.now(), Instant::now() + EXAMINATION_PAUSE * started.elapsed());
+        self.examined_until = self.view.table.now();
+        self.next_examination = Instant::now() + EXAMINATION_PAUSE * started.elapsed();
     }
 
     fn examine_rule(

@@ -50,7 +50,7 @@ impl Cadence {
     }
 
     /// The silence after which a regular device has missed this many reports.
-    pub fn patience(&self, missed: u8) -> Option<Millis> {
+    pub fn overdue_after(&self, missed: u8) -> Option<Millis> {
         let slack = (3.0 * self.jitter).max(self.period / 50.0).max(MIN_SLACK);
         self.is_regular.then_some((self.period * f32::from(missed) + slack) as Millis)
     }

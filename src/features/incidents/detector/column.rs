@@ -18,6 +18,12 @@ pub struct Column {
     ids: HashMap<CompactString, ValueId>,
 }
 
+impl Default for Column {
+    fn default() -> Self {
+        Self::new("")
+    }
+}
+
 impl Column {
     pub fn new(name: &str) -> Self {
         let ids = HashMap::from_iter([(CompactString::default(), NO_VALUE)]);

@@ -48,7 +48,7 @@ impl UsualFailures {
     }
 
     pub fn add_gap(&mut self, gap: Millis, cadence: &Cadence, timeout: Millis) {
-        let Some((late, down)) = cadence.patience(1).zip(cadence.patience(2)) else { return };
+        let Some((late, down)) = cadence.overdue_after(1).zip(cadence.overdue_after(2)) else { return };
         let gap = gap.min(timeout + evidence_lifetime(timeout));
         self.failing[0] += (gap - late).max(0) as f32;
         self.failing[1] += (gap - down.min(timeout)).max(0) as f32;
@@ -102,7 +102,7 @@ impl Row {
 
     /// When it went offline or missed its report, whichever was first. `None` if it has done neither.
     pub fn down_since(&self, now: Millis) -> Option<Millis> {
-        let is_late = self.cadence.patience(1).is_some_and(|patience| self.heard + patience <= now);
+        let is_late = self.cadence.overdue_after(1).is_some_and(|silence| self.heard + silence <= now);
         let missed = self.cadence.period().filter(|_| is_late).map(|period| self.heard + period);
         missed.into_iter().chain(self.offline_since()).min().filter(|_| self.state != DeviceState::Ignored)
     }
@@ -120,10 +120,11 @@ impl DeviceTable {
             return failed(opening.since + row.timeout / 2).filter(|_| is_overdue);
         }
         // A device that has not been heard since a gap may have sent reports that we missed.
+        let watched_from = self.resumed.max(opening.since);
         let has_missed = |reports| {
-            row.cadence.patience(reports).is_some_and(|patience| match row.heard < self.resumed.max(opening.since) {
-                true => self.resumed.max(opening.since) + patience.max(self.grace.min(row.timeout)) <= now,
-                false => row.heard + patience <= now,
+            row.cadence.overdue_after(reports).is_some_and(|silence| match row.heard < watched_from {
+                true => watched_from + silence.max(self.grace.min(row.timeout)) <= now,
+                false => row.heard + silence <= now,
             })
         };
         match (row.cadence.period(), row.state, strength) {

@@ -14,7 +14,7 @@ pub type Cause = BTreeMap<String, String>;
 
 /// As a cause, a gateway describes itself and all that is behind it, through other gateways too.
 pub const GATEWAY: &str = "gateway";
-pub(super) const MAX_GATEWAY_DEPTH: usize = 8;
+const MAX_GATEWAY_DEPTH: usize = 8;
 
 pub struct Group<'a> {
     table: &'a DeviceTable,
@@ -32,7 +32,7 @@ enum Condition<'a> {
 impl<'a> Group<'a> {
     pub fn new(table: &'a DeviceTable, rule: usize, cause: &Cause) -> Self {
         let condition = |(name, value): (&String, &String)| {
-            let column = table.columns.iter().find(|column| column.name == *name)?;
+            let column = table.column(name)?;
             if name != GATEWAY {
                 return Some(Condition::Equals(column, column.find(value)?));
             }

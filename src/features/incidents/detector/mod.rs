@@ -4,12 +4,13 @@
 //! - `cadence` learns when each device's next report is due.
 //! - `table` holds every device with its attributes, and `evidence` says which of them are failing.
 //! - `search` finds the descriptions, such as `site=s7`, that explain the failures, with the tests in `statistics`.
-//! - `tracker` turns those findings into outages that open, are renamed and end.
+//! - `tracker` turns those findings into outages that open, are renamed and end. `outage` counts the devices of one.
 
 mod cadence;
 mod column;
 mod evidence;
 mod group;
+mod outage;
 mod search;
 #[cfg(test)]
 pub mod simulation;
@@ -20,8 +21,9 @@ mod tests;
 mod tracker;
 
 pub use group::{Cause, GATEWAY, Group};
+pub use outage::{Ending, Outage};
 pub use table::{DeviceFacts, DeviceState, DeviceTable, Opening, SAVED_BUCKETS};
-pub use tracker::{Decision, EndedOutage, Ending, Outage, RuleView, Tracker};
+pub use tracker::{Decision, EndedOutage, RuleView, Tracker};
 
 use super::{Millis, key_hash};
 

@@ -80,3 +80,10 @@ pub fn age_step(age: Millis) -> u8 {
     let step = |age: f32| age.to_bits() >> 21;
     (step(age.max(1024) as f32) - step(1024.0)).min(AGES as u32 - 1) as u8
 }
+
+/// Zero if there are no values.
+pub fn median(values: impl Iterator<Item = Millis>) -> Millis {
+    let mut values = Vec::from_iter(values);
+    let middle = values.len() / 2;
+    if values.is_empty() { 0 } else { *values.select_nth_unstable(middle).1 }
+}

@@ -69,6 +69,7 @@ pub(super) struct Row {
     pub is_in_outage: bool,
 }
 
+#[derive(Default)]
 pub struct DeviceTable {
     /// These and the columns are indexed by a device's *slot*.
     pub(super) rows: Vec<Row>,
@@ -109,27 +110,7 @@ struct Changes {
 
 impl DeviceTable {
     pub fn new(now: Millis) -> Self {
-        Self {
-            rows: Vec::new(),
-            keys: Vec::new(),
-            hashes: Vec::new(),
-            late_at: Vec::new(),
-            selected: Vec::new(),
-            columns: Vec::new(),
-            schedules: Column::new("schedule"),
-            openings: Vec::new(),
-            slots: HashMap::default(),
-            free_slots: Vec::new(),
-            now,
-            resumed: 0,
-            grace: 0,
-            recent: VecDeque::new(),
-            recent_count: 0,
-            recent_from: now,
-            unsaved: 0,
-            last_saved: 0,
-            changes: Changes::default(),
-        }
+        Self { now, recent_from: now, ..Self::default() }
     }
 
     /// Sets the attributes and the number of rules. It keeps what has been learned, and every device must then be
@@ -148,6 +129,10 @@ impl DeviceTable {
 
     pub fn keys(&self) -> impl Iterator<Item = &str> {
         self.slots.values().map(|&slot| self.keys[slot as usize].as_str())
+    }
+
+    pub(super) fn column(&self, name: &str) -> Option<&Column> {
+        self.columns.iter().find(|column| column.name == name)
     }
 
     pub(super) fn slot_of(&self, key: &str) -> Option<usize> {
@@ -173,7 +158,8 @@ impl DeviceTable {
             // A timeout is no news if the last examination was late enough to see the whole of a group that failed with
             // the device.
             (old, new @ DeviceState::Offline { announced, .. }) if old != new => {
-                let was_seen = row.cadence.patience(3).is_some_and(|it| row.heard + it <= self.changes.examined_at);
+                let was_seen =
+                    row.cadence.overdue_after(3).is_some_and(|it| row.heard + it <= self.changes.examined_at);
                 self.changes.is_urgent |= announced || !was_seen;
             }
             _ => {}
@@ -241,7 +227,7 @@ impl DeviceTable {
             }
         }
         row.heard = at;
-        self.late_at[slot] = row.cadence.patience(1).map_or(Millis::MAX, |patience| at + patience);
+        self.late_at[slot] = row.cadence.overdue_after(1).map_or(Millis::MAX, |silence| at + silence);
     }
 
     /// Calls `visit` with the time and the slot of each recent report within `period`.
@@ -341,7 +327,7 @@ impl DeviceTable {
             let [period, jitter, usual @ ..] = [(); 5].map(|()| entry.get_f32());
             let row = &mut self.rows[slot];
             (row.cadence, row.usual) = (Cadence::restored(period, jitter), UsualFailures::restored(usual, self.now));
-            self.late_at[slot] = row.heard + row.cadence.patience(1).unwrap_or_default();
+            self.late_at[slot] = row.heard + row.cadence.overdue_after(1).unwrap_or_default();
         }
     }
 }

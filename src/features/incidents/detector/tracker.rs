@@ -2,12 +2,12 @@
 //! description appears, and ends it when its devices are back.
 
 use foldhash::HashMap;
-use serde::{Deserialize, Serialize};
 
 use super::evidence::{Strength, evidence_lifetime};
 use super::group::{Cause, GATEWAY, Group, gateways_from};
+use super::outage::{Ending, Outage};
 use super::search::{self, Finding, Observation, Search};
-use super::statistics::age_step;
+use super::statistics::{age_step, median};
 use super::table::{DeviceTable, Row};
 use super::{MIN_DEVICES, Millis};
 
@@ -19,32 +19,6 @@ const CONFIRMATION: Millis = 2000;
 const SPREAD: Millis = 60_000;
 /// Failures that began within this time of each other may be one event under two names.
 const SAME_EVENT: Millis = 30_000;
-/// The longest that the last devices of an outage are waited for.
-const LONGEST_SETTLING: Millis = 900_000;
-
-/// The devices of one cause that are down.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Outage {
-    pub cause: Cause,
-    /// When the first of them missed a report or went offline.
-    pub since: Millis,
-    /// A device does not belong to it if it went offline before the first time, or still worked at the second.
-    pub offline_from: Millis,
-    pub worked_before: Millis,
-    /// How many are down, how many of those are offline, and the most that have been down at once.
-    pub count: usize,
-    pub offline: usize,
-    pub peak: usize,
-    /// How many devices the cause describes.
-    pub of: usize,
-    /// The most that it has described.
-    pub largest_of: usize,
-    /// Every device that had failed by this time was seen to. Later ones may only seem to, because we were blind or
-    /// their schedule has closed.
-    pub observed_until: Millis,
-    /// Since when most have been back, and hardly any more have come.
-    pub settling_since: Option<Millis>,
-}
 
 pub struct EndedOutage {
     pub outage: Outage,
@@ -71,15 +45,6 @@ pub enum Decision {
     End(usize, Ending),
 }
 
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Ending {
-    Back,
-    /// Its devices have been deleted, disabled or moved to other groups.
-    Removed,
-    /// It has turned out to be part of another outage.
-    MergedInto(usize),
-}
-
 #[derive(Default)]
 pub struct Tracker {
     /// The causes that wait for confirmation, with the time at which each was first found.
@@ -93,75 +58,6 @@ struct Suspect {
     cause: Cause,
     failing: Vec<usize>,
     observed: usize,
-}
-
-impl Outage {
-    /// Whether too few of its devices are offline to be sure of it.
-    pub fn is_suspected(&self) -> bool {
-        self.offline < MIN_DEVICES
-    }
-
-    fn has(&self, group: &Group, table: &DeviceTable, slot: usize) -> bool {
-        self.seems_to_have(group, table, slot) && self.is_proven(table, slot)
-    }
-
-    fn seems_to_have(&self, group: &Group, table: &DeviceTable, slot: usize) -> bool {
-        let row = &table.rows[slot];
-        group.contains(slot)
-            && row.worked_until() < self.worked_before
-            && row.offline_since().is_none_or(|since| since >= self.offline_from)
-            && row.down_since(table.now).is_some()
-    }
-
-    fn is_proven(&self, table: &DeviceTable, slot: usize) -> bool {
-        let is_failure = |strength| table.sign(slot, strength).is_some_and(|sign| sign.is_failure);
-        table.rows[slot].down_since(self.observed_until).is_some_and(|since| since <= self.observed_until)
-            || is_failure(Strength::Late)
-            || is_failure(Strength::Down)
-    }
-
-    fn down(&self, table: &DeviceTable, rule: usize) -> Vec<usize> {
-        let group = Group::new(table, rule, &self.cause);
-        (0..table.rows.len()).filter(|&slot| self.has(&group, table, slot)).collect()
-    }
-
-    /// The key of each device that is down, and since when it is.
-    pub fn devices<'a>(&self, table: &'a DeviceTable, rule: usize) -> Vec<(&'a str, Millis)> {
-        let describe = |slot: usize| Some((table.keys[slot].as_str(), table.rows[slot].down_since(table.now)?));
-        self.down(table, rule).into_iter().filter_map(describe).collect()
-    }
-
-    /// Counts its devices again, and returns those that are down.
-    fn recount(&mut self, table: &mut DeviceTable, rule: usize) -> Vec<usize> {
-        let group = Group::new(table, rule, &self.cause);
-        let seeming = group.slots().filter(|&slot| self.seems_to_have(&group, table, slot));
-        let (down, unproven): (Vec<_>, Vec<_>) = seeming.partition(|&slot| self.is_proven(table, slot));
-        if unproven.is_empty() {
-            self.observed_until = table.now;
-        }
-        self.of = group.slots().count();
-        self.largest_of = self.largest_of.max(self.of);
-        // The wait for the last devices starts again while many are still coming back.
-        if down.len() < self.count && down.len() * 5 > self.peak {
-            self.settling_since = None;
-        }
-        self.offline = down.iter().filter(|&&slot| table.rows[slot].offline_since().is_some()).count();
-        (self.count, self.peak) = (down.len(), self.peak.max(down.len()));
-        if self.count * 5 >= self.of {
-            down.iter().for_each(|&slot| table.rows[slot].is_in_outage = true);
-        }
-        down
-    }
-
-    /// It ends once at least half of its devices are back, and the others have had the time to send a report.
-    fn ending(&mut self, table: &DeviceTable, down: &[usize]) -> Option<Ending> {
-        let are_most_back = self.count * 2 <= self.peak;
-        self.settling_since = are_most_back.then(|| self.settling_since.unwrap_or(table.now));
-        let patience = |row: &Row| row.cadence.patience(1).unwrap_or(row.timeout);
-        let wait = median(down.iter().map(|&slot| patience(&table.rows[slot]))).min(LONGEST_SETTLING);
-        let were_removed = (self.largest_of - self.of) * 2 > self.peak - self.count;
-        (self.settling_since? + wait <= table.now).then_some(if were_removed { Ending::Removed } else { Ending::Back })
-    }
 }
 
 impl Tracker {
@@ -226,7 +122,10 @@ impl Tracker {
             }
         }
         for (index, outage) in open.iter_mut().enumerate() {
-            let is_decided = |it: &Decision| matches!(it, Decision::Renamed(of) | Decision::Grown(of) | Decision::End(of, _) if *of == index);
+            let is_decided = |decision: &Decision| match decision {
+                Decision::Open(_) => false,
+                Decision::Renamed(of) | Decision::Grown(of) | Decision::End(of, _) => *of == index,
+            };
             if !decisions.iter().any(is_decided) {
                 decisions.extend(outage.ending(table, &down[index]).map(|ending| Decision::End(index, ending)));
             }
@@ -236,8 +135,7 @@ impl Tracker {
 
     /// Searches first among the devices that are late, and then among the rest for those that are down.
     fn suspects(&mut self, table: &DeviceTable, rule: &RuleView, ended: &[EndedOutage]) -> Vec<Suspect> {
-        let column = |name: &String| table.columns.iter().find(|column| column.name == *name);
-        let columns = Vec::from_iter(rule.group_by.iter().filter_map(column));
+        let columns = Vec::from_iter(rule.group_by.iter().filter_map(|name| table.column(name)));
         let ended = Vec::from_iter(ended.iter().map(|it| (it, Group::new(table, rule.index, &it.outage.cause))));
         let left_down_at =
             |slot| ended.iter().find(|(it, group)| it.outage.has(group, table, slot)).map(|(it, _)| it.at);
@@ -268,7 +166,7 @@ impl Tracker {
         without_nested(suspects, table, rule.index)
     }
 
-    /// Leaves out a failing device that is under a silence, or whose failure is old news.
+    /// Leaves out a failing device that is under a silence, or that failed too long ago.
     fn observe(
         &mut self,
         table: &DeviceTable,
@@ -305,7 +203,7 @@ impl Suspect {
     /// Names the highest gateway that is down above the one that was found. If the whole fleet is behind one gateway,
     /// it names that.
     fn blame_gateway(&mut self, table: &DeviceTable, rule: &RuleView) {
-        let column = table.columns.iter().find(|column| column.name == GATEWAY && rule.group_by.contains(&column.name));
+        let column = table.column(GATEWAY).filter(|column| rule.group_by.contains(&column.name));
         let Some(column) = column else { return };
         let is_down =
             |gateway: &str| table.slot_of(gateway).is_some_and(|slot| table.rows[slot].down_since(table.now).is_some());
@@ -368,11 +266,4 @@ fn without_nested(mut suspects: Vec<Suspect>, table: &DeviceTable, rule: usize) 
         }
     }
     suspects
-}
-
-/// Zero if there are no values.
-fn median(values: impl Iterator<Item = Millis>) -> Millis {
-    let mut values = Vec::from_iter(values);
-    let middle = values.len() / 2;
-    if values.is_empty() { 0 } else { *values.select_nth_unstable(middle).1 }
 }

@@ -106,9 +106,7 @@ impl Batches {
         };
         let (targets, command) = request(&batch);
         let idempotency = idempotency(idempotency_key, &targets, &command);
-        if let Some(idempotency) = &idempotency
-            && let Some(earlier) = self.store.find_by_idempotency_key(idempotency).await?
-        {
+        if let Some(earlier) = self.store.find_by_idempotency_key(idempotency.as_ref()).await? {
             return accepted(earlier);
         }
         while let Some(id) = self.store.retried_by(batch.id).await? {
@@ -154,9 +152,7 @@ impl Batches {
     ) -> Result<Admission, BatchError> {
         message::check(&command).map_err(BatchError::Invalid)?;
         // A repeated request gets its batch even if its selector no longer matches any device.
-        if let Some(idempotency) = &idempotency
-            && let Some(earlier) = self.store.find_by_idempotency_key(idempotency).await?
-        {
+        if let Some(earlier) = self.store.find_by_idempotency_key(idempotency.as_ref()).await? {
             return Ok(earlier);
         }
         self.fleet.synced().await?;
@@ -186,11 +182,8 @@ impl Batches {
                 let positions = self.store.positions(id, |step| step.outcome() != Outcome::Success).await?;
                 let left = self.store.targets(id, &positions).await?;
                 let (left, index) = (left.into_iter().map(|target| target.device), self.fleet.index());
-                (
-                    left.filter(|it| scope.is_empty() || index.matches(scope, it)).collect(),
-                    "id",
-                    "none of its devices is left",
-                )
+                let in_scope = left.filter(|device| scope.is_empty() || index.matches(scope, device));
+                (in_scope.collect(), "id", "none of its devices is left")
             }
         };
         match devices.len() {

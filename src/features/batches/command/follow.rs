@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use indicatif::HumanCount;
+use itertools::Itertools;
 use serde_json::Value;
 use tokio::time::Instant;
 
@@ -60,11 +61,7 @@ pub async fn report(ClientContext { client, json }: &ClientContext, answer: &Val
             output::table(Some(BatchResult::HEADER), listed.into_iter().map(BatchResult::row))?;
         }
         if unlisted > 0 {
-            output::notice(format!(
-                "And {} more; `presenced batch results {}` lists them.",
-                HumanCount(unlisted),
-                batch.id
-            ));
+            output::notice(format!("And {} more; `presenced batch results {id}` lists them.", HumanCount(unlisted)));
         }
     }
     Ok(match (pending, failed + offline) {
@@ -83,7 +80,6 @@ pub fn summary(BatchView { id, state, command, statistics, .. }: &BatchView) -> 
 /// Such as `2 succeeded, 1 offline`.
 pub fn describe_counts(Statistics { success, failed, offline, pending }: Statistics) -> String {
     let counts = [(success, "succeeded"), (failed, "failed"), (offline, "offline"), (pending, "pending")];
-    let parts =
-        counts.iter().filter(|(count, _)| *count > 0).map(|(count, word)| format!("{} {word}", HumanCount(*count)));
-    parts.collect::<Vec<_>>().join(", ")
+    let given = counts.iter().filter(|(count, _)| *count > 0);
+    given.map(|(count, word)| format!("{} {word}", HumanCount(*count))).join(", ")
 }

@@ -1,13 +1,13 @@
--- Enters a loaded batch in the register, which starts it, or only says whether it could be.
+-- Enters a loaded batch in the registry, which starts it, or only says whether it could be.
 --
 -- KEYS    the kept batches, their sizes, the running ones, for a retry the key that names the retry of
 --         the earlier batch (or else the first key again), and perhaps an idempotency key
 -- ARGV    the id, its size, when it expires (blank only asks), a digest of the request, the most
---         batches that may run, the most room that all may take
+--         batches that may run, the most devices that all may hold
 -- Result  {'admitted', 'retried', 'busy' or 'full', ''}, or {'repeat' or 'mismatch', the id made under the key}
 
 local KEPT, SIZES, RUNNING, RETRIED_BY, IDEMPOTENCY = unpack(KEYS)
-local id, size, expires, digest, most_running, most_room = unpack(ARGV)
+local id, size, expires, digest, most_running, most_devices = unpack(ARGV)
 
 for _, old in ipairs(redis.call('ZRANGEBYSCORE', KEPT, '-inf', now, 'LIMIT', 0, 400)) do
   redis.call('ZREM', KEPT, old)
@@ -27,7 +27,7 @@ elseif RETRIED_BY ~= KEPT and redis.call('EXISTS', RETRIED_BY) == 1 then
   return { 'retried', '' }
 elseif redis.call('SCARD', RUNNING) >= tonumber(most_running) then
   return { 'busy', '' }
-elseif (redis.call('HGET', SIZES, 'total') or 0) + size > tonumber(most_room) then
+elseif (redis.call('HGET', SIZES, 'total') or 0) + size > tonumber(most_devices) then
   return { 'full', '' }
 end
 

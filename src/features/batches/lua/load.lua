@@ -1,7 +1,7 @@
 -- Adds the next devices to a batch that nobody knows of yet. The first call creates it.
 --
 -- KEYS    the batch
--- ARGV    the command, the lifetime in ms, the size of the whole batch, the place of the first device,
+-- ARGV    the command, the lifetime in ms, the size of the whole batch, the position of the first device,
 --         a letter for each device, then the devices on lines, then letters and their statuses in turn
 -- Result  when the batch expires
 
@@ -32,7 +32,7 @@ for device in string.gmatch(names, '[^\n]+') do
   local status = statuses[letter]
   devices[i], counts[status] = device, (counts[status] or 0) + 1
   append(responses, device, status)
-  -- A reply names a device, and finds its place in the note.
+  -- A reply names a device, and finds its position in the note.
   if letter == SENT then
     append(notes, device, string.format('%d\t%d\t', loaded + i - 1, now))
   end

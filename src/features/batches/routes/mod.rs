@@ -14,13 +14,12 @@ use utoipa_axum::routes;
 
 pub use progress::legacy_routes;
 
-use super::model::{Command, Outcome, ReplyDetails, Step};
+use super::model::{Batch, Command, Outcome, ReplyDetails, Step};
 use super::store::Transition;
 use super::submit::{Accepted, BatchError, Batches, Targets};
 use super::wire::{BatchSelector, BatchView, NewBatch};
 use crate::http::{Api, ApiResult, BulkBody, PathKey, Problem, Scope, audit};
 use crate::model::{DurationMs, Key};
-use progress::find;
 
 const DEFAULT_TIMEOUT: DurationMs = DurationMs::seconds(30);
 const DEFAULT_RATE: f64 = 2000.0;
@@ -88,12 +87,8 @@ async fn start_batch(
     if let Targets::Listed(devices) = &targets {
         devices.iter().try_for_each(|device| scope.require_device(&state.api.fleet, device))?;
     }
-    accepted_response(
-        &state,
-        &scope,
-        state.batches.start(targets, command, idempotency_key(&headers, &scope)?.as_deref()).await?,
-    )
-    .await
+    let accepted = state.batches.start(targets, command, idempotency_key(&headers, &scope)?.as_deref()).await?;
+    accepted_response(&state, &scope, accepted).await
 }
 
 /// Start a new batch for the devices that did not succeed
@@ -109,12 +104,9 @@ async fn retry_batch(
     headers: HeaderMap,
     scope: Scope,
 ) -> Result<impl IntoResponse, Problem> {
-    accepted_response(
-        &state,
-        &scope,
-        state.batches.retry(find(&state, &scope, &id).await?, idempotency_key(&headers, &scope)?.as_deref()).await?,
-    )
-    .await
+    let batch = find(&state, &scope, &id).await?;
+    let accepted = state.batches.retry(batch, idempotency_key(&headers, &scope)?.as_deref()).await?;
+    accepted_response(&state, &scope, accepted).await
 }
 
 /// End a batch now, failing the devices that are still pending
@@ -126,9 +118,8 @@ async fn cancel_batch(
     PathKey(id): PathKey,
 ) -> ApiResult<BatchView> {
     let batch = find(&state, &scope, &id).await?;
-    audit::note_facts(
-        (batch.statistics.pending > 0).then(|| serde_json::json!({"cancelled": batch.statistics.pending})),
-    );
+    let pending = batch.statistics.pending;
+    audit::note_facts((pending > 0).then(|| serde_json::json!({"cancelled": pending})));
     state.batches.store.cancel(batch.id).await?;
     Ok(Json(find(&state, &scope, &id).await?.into()))
 }
@@ -181,6 +172,12 @@ async fn post_responses(
     let transitions = responses.into_iter().enumerate().map(to_transition).collect::<Result<Vec<_>, _>>()?;
     let accepted = state.batches.store.apply(batch.id, &Step::AWAITING_REPLY, &transitions).await?.devices.len();
     Ok(Json(ResponseCounts { accepted, ignored: transitions.len() - accepted }))
+}
+
+async fn find(state: &BatchRouteState, scope: &Scope, id: &str) -> Result<Batch, Problem> {
+    let missing = || Problem::not_found("batch", id);
+    let batch = state.batches.store.get(id.parse().map_err(|_| missing())?).await?;
+    batch.filter(|batch| scope.covers(&batch.command.scope)).ok_or_else(missing)
 }
 
 fn idempotency_key(headers: &HeaderMap, scope: &Scope) -> Result<Option<Vec<u8>>, Problem> {

@@ -10,8 +10,8 @@ use axum::routing::get;
 use futures::{StreamExt, TryStreamExt, stream};
 use utoipa_axum::router::OpenApiRouter;
 
-use super::BatchRouteState;
-use crate::features::batches::model::{Batch, Step};
+use super::{BatchRouteState, find};
+use crate::features::batches::model::Step;
 use crate::features::batches::store::Target;
 use crate::features::batches::wire::{BatchResult, BatchView, StatusQuery};
 use crate::http::{ApiResult, Page, Paging, Params, PathKey, Problem, Scope};
@@ -24,17 +24,6 @@ const LISTED_UNDER_SCOPE: usize = 1000;
 /// The route at which older clients ask for a batch's progress, outside `/api/v1`.
 pub fn legacy_routes() -> OpenApiRouter<BatchRouteState> {
     OpenApiRouter::new().route("/api/batch/{id}/progress", get(get_batch))
-}
-
-pub async fn find(state: &BatchRouteState, scope: &Scope, id: &str) -> Result<Batch, Problem> {
-    let missing = || Problem::not_found("batch", id);
-    state
-        .batches
-        .store
-        .get(id.parse().map_err(|_| missing())?)
-        .await?
-        .filter(|it| scope.covers(&it.command.scope))
-        .ok_or_else(missing)
 }
 
 /// List the batches of the last 24 hours, newest first

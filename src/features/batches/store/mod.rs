@@ -20,10 +20,10 @@ static RESULTS: Script = script!([CLOCK, BATCH], "../lua/results.lua");
 static MOVE: Script = script!([CLOCK, BATCH], "../lua/move.lua");
 static CANCEL: Script = script!([CLOCK, BATCH], "../lua/cancel.lua");
 
-/// A device's index among the sorted devices of a batch. The Lua scripts call it the place.
+/// A device's index among the sorted devices of a batch.
 pub type Position = u32;
 
-/// A change of one device's step. The Lua scripts call it a move.
+/// A change of one device's step, which `move.lua` applies.
 #[derive(Debug, Clone)]
 pub struct Transition {
     position: Option<Position>,
@@ -146,12 +146,8 @@ impl BatchStore {
 
     /// Moves each device in `positions` to the step `to`, if it is at a step in `from`.
     pub async fn move_all(&self, id: BatchId, from: &[Step], positions: &[Position], to: Step) -> StoreResult<Applied> {
-        self.apply(
-            id,
-            from,
-            &positions.iter().map(|&position| Transition::at_position(position, to)).collect::<Vec<_>>(),
-        )
-        .await
+        let transitions = Vec::from_iter(positions.iter().map(|&position| Transition::at_position(position, to)));
+        self.apply(id, from, &transitions).await
     }
 
     /// Ends a batch, failing every device that is still pending.

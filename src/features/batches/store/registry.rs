@@ -42,7 +42,8 @@ pub enum Admission {
 
 impl BatchStore {
     /// The batch that an earlier request created with this idempotency key, if there is one.
-    pub async fn find_by_idempotency_key(&self, idempotency: &Idempotency) -> StoreResult<Option<Admission>> {
+    pub async fn find_by_idempotency_key(&self, idempotency: Option<&Idempotency>) -> StoreResult<Option<Admission>> {
+        let Some(idempotency) = idempotency else { return Ok(None) };
         let admission = self.admit(BatchId::random(), 0, None, None, Some(idempotency)).await?;
         Ok(Some(admission).filter(|admission| !matches!(admission, Admission::New(_))))
     }

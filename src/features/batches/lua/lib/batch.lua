@@ -1,17 +1,17 @@
--- Opens one batch. Its devices are sorted by key, and a device's place is its number in that order.
+-- Opens one batch. Its devices are sorted by key, and a device's position is its number in that order.
 --
---   STEPS      a string with one letter for each place: see `Step`
+--   STEPS      a string with one letter for each position: see `Step`
 --   STATE      command, created, expires, finished, cancelled, cut-short, sent
 --   TARGETS    a list of the devices
---   NOTES      device to its place, the time of its last step and a remark, with tabs between them
+--   NOTES      device to its position, the time of its last step and any details, with tabs between them
 --   RESPONSES, STATS   the public hashes
 
 local STEPS, STATE, TARGETS, NOTES, RESPONSES, STATS = unpack(KEYS)
 
 local expires = redis.call('HGET', STATE, 'expires')
 
-local function step_at(place)
-  return redis.call('GETRANGE', STEPS, place, place)
+local function step_at(position)
+  return redis.call('GETRANGE', STEPS, position, position)
 end
 
 local function append(list, field, value)

@@ -8,7 +8,8 @@ use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::following::{CurrentChannels, DeliveriesState};
+use super::DeliveriesState;
+use super::channel_changes::CurrentChannels;
 use crate::http::{ApiResult, Page, Paging, Params, PathKey, Problem, audit};
 use crate::notify::{DeliveryState, DeliveryView};
 
@@ -87,7 +88,7 @@ async fn discard_parked(State(state): State<DeliveriesState>) -> ApiResult<Disca
 
 async fn replay(state: &DeliveriesState, ids: &[String]) -> ApiResult<Replayed> {
     let current = CurrentChannels::read(state).await?;
-    let answer = Replayed { replayed: state.outbox.replay(ids, |delivery| current.follow(delivery)).await? };
+    let answer = Replayed { replayed: state.outbox.replay(ids, |delivery| current.apply_to(delivery)).await? };
     audit::note_facts((answer.replayed > 0).then_some(&answer));
     Ok(Json(answer))
 }

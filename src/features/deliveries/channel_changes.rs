@@ -1,30 +1,25 @@
-//! Has undelivered notifications follow their channels: when a rule, a contact or a scene is given a new address, token
-//! or template, what waits or is parked gets it too, and is tried at once.
+//! Applies changes of channels to undelivered notifications: when a rule, a contact or a scene is given a new address,
+//! token or template, what waits or is parked gets it too, and is tried at once.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use itertools::Itertools;
+
+use super::DeliveriesState;
 use crate::engine::dispatch::timer::Timer;
-use crate::features::alarms::{Alarms, Policy, Route};
-use crate::features::scenes::{Scene, Scenes};
+use crate::features::alarms::{Policy, Route};
+use crate::features::scenes::Scene;
 use crate::model::{self, Key};
-use crate::notify::{Channel, Delivery, Outbox, Source, Transport};
+use crate::notify::{Channel, Delivery, Request, Source, Transport};
 use crate::redis::{StoreResult, Wakeup};
 use crate::rules::RuleSet;
 use crate::runtime::lock;
 
 pub const WAKEUP: Wakeup = Wakeup("channel changes");
 /// A delivery that was being made during a change may still have the old settings, so all are checked again after this.
-const SECOND_LOOK: Duration = Duration::from_secs(3);
-
-#[derive(Clone)]
-pub struct DeliveriesState {
-    pub outbox: Outbox,
-    pub transport: Transport,
-    pub alarms: Alarms,
-    pub scenes: Scenes,
-}
+const RECHECK_DELAY: Duration = Duration::from_secs(3);
 
 /// The channels of all rules and scenes, as they are now.
 pub struct CurrentChannels {
@@ -40,38 +35,33 @@ impl CurrentChannels {
         Ok(Self { policy, routes: Mutex::default(), scenes, transport: state.transport.clone() })
     }
 
-    pub fn follow(&self, delivery: &mut Delivery) {
+    /// Gives a delivery the current settings of its channel, if that still exists.
+    pub fn apply_to(&self, delivery: &mut Delivery) {
         let Delivery { source, request, channel: id, after, .. } = delivery;
         let current = match source {
-            Source::Rule(name) => {
-                let mut routes = lock(&self.routes);
-                let route = routes.entry(name.clone()).or_insert_with(|| self.policy.route(name, model::now()));
-                // A delivery of an earlier release names no channel, but its address gives the id that the channel had.
-                let by_id =
-                    route.recipient(id.as_deref().unwrap_or(&request.endpoint())).map(|recipient| &recipient.channel);
-                by_id.or_else(|| route.channels().find(|channel| request.calls(channel))).cloned()
-            }
-            Source::Scene(name) => {
-                let webhooks = self
-                    .scenes
-                    .get(name)
-                    .map(|scene| scene.webhooks(self.scenes.incarnation(name)))
-                    .unwrap_or_default();
-                let channels = Vec::from_iter(webhooks.into_iter().map(|(id, webhook)| (id, Channel::from(webhook))));
-                let same_url = Vec::from_iter(channels.iter().filter(|(_, channel)| request.calls(channel)));
-                match same_url[..] {
-                    [(_, only)] => Some(only.clone()),
-                    _ => channels
-                        .iter()
-                        .find(|(other, _)| Some(other) == id.as_ref())
-                        .map(|(_, channel)| channel.clone()),
-                }
-            }
+            Source::Rule(name) => self.of_rule(name, id.as_deref(), request),
+            Source::Scene(name) => self.of_scene(name, id.as_deref(), request),
             Source::Campaign(_) => None,
         };
         // An alert that has been delivered can be closed only under the key that opened it.
         let current = current.filter(|channel| !(after.is_empty() && request.answers_other_key(channel)));
         current.inspect(|channel| request.follow(channel, &self.transport));
+    }
+
+    fn of_rule(&self, name: &Key, id: Option<&str>, request: &Request) -> Option<Channel> {
+        let mut routes = lock(&self.routes);
+        let route = routes.entry(name.clone()).or_insert_with(|| self.policy.route(name, model::now()));
+        // A delivery of an earlier release names no channel, but its address gives the id that the channel had.
+        let by_id = route.recipient(id.unwrap_or(&request.endpoint())).map(|recipient| &recipient.channel);
+        by_id.or_else(|| route.channels().find(|channel| request.calls(channel))).cloned()
+    }
+
+    fn of_scene(&self, name: &Key, id: Option<&str>, request: &Request) -> Option<Channel> {
+        let webhooks = self.scenes.get(name)?.webhooks(self.scenes.incarnation(name));
+        let channels = Vec::from_iter(webhooks.into_iter().map(|(id, webhook)| (id, Channel::from(webhook))));
+        let same_url = channels.iter().filter(|(_, channel)| request.calls(channel)).exactly_one().ok();
+        let found = same_url.or_else(|| channels.iter().find(|(other, _)| Some(other.as_str()) == id));
+        found.map(|(_, channel)| channel.clone())
     }
 }
 
@@ -92,11 +82,11 @@ impl Timer for ChannelFollower {
             Some((_, None)) => return Ok(Duration::MAX),
             Some((_, Some(at))) if Instant::now() < at => return Ok(at - Instant::now()),
             Some(_) => None,
-            None => Some(Instant::now() + SECOND_LOOK),
+            None => Some(Instant::now() + RECHECK_DELAY),
         };
-        self.state.outbox.replay_changed(|delivery| current.follow(delivery)).await?;
+        self.state.outbox.replay_changed(|delivery| current.apply_to(delivery)).await?;
         self.checked = Some((revisions, again_at));
-        Ok(SECOND_LOOK)
+        Ok(RECHECK_DELAY)
     }
 
     fn on_lease_lost(&mut self) {

@@ -41,6 +41,15 @@ struct ImportQuery {
     dry_run: Option<bool>,
 }
 
+/// A file that is being imported for a caller.
+struct Import<'a> {
+    api: &'a Api,
+    scope: &'a Scope,
+    file: &'a CsvFile,
+    /// The product of rows that name none.
+    product: Option<&'a Key>,
+}
+
 /// The writes that some rows need.
 #[derive(Default)]
 struct Plan {
@@ -62,13 +71,14 @@ async fn import_csv(
 ) -> ApiResult<ImportReport> {
     let file = block_in_place(|| read(bytes, &query))?;
     check_schedules(&file, &schedules.current().await?).map_err(Problem::invalid)?;
-    let (product, dry_run) = (query.product.as_ref(), query.dry_run == Some(true));
-    let Plan { mut writes, added, preview } = plan(&api, &scope, &file, Vec::from_iter(&file.rows), product).await?;
+    let import = Import { api: &api, scope: &scope, file: &file, product: query.product.as_ref() };
+    let dry_run = query.dry_run == Some(true);
+    let Plan { mut writes, added, preview } = import.plan(Vec::from_iter(&file.rows)).await?;
     review_all(&api.fleet, &scope, &mut writes).await?;
     let report = file.report(dry_run, added, writes.len() - added, preview);
     match dry_run {
         true => api.fleet.check(&writes).await?,
-        false => write(&api, &scope, &file, writes, product).await?,
+        false => import.write(writes).await?,
     }
     Ok(Json(report))
 }
@@ -89,69 +99,57 @@ fn check_schedules(file: &CsvFile, timetable: &Timetable) -> Result<(), String> 
     let mut errors = RowErrors::default();
     for row in &file.rows {
         if let Err(cause) = timetable.check_name(row.schedule()) {
-            errors.add(
-                row.number,
-                format!("{cause}, or keep the column as an attribute with --map schedule=attr.schedule"),
-            );
+            let advice = "keep the column as an attribute with --map schedule=attr.schedule";
+            errors.add(row.number, format!("{cause}, or {advice}"));
         }
     }
     errors.into_result()
 }
 
-/// Applies each row to its device as that is stored now.
-async fn plan(
-    api: &Api,
-    scope: &Scope,
-    file: &CsvFile,
-    rows: Vec<&Row>,
-    product: Option<&Key>,
-) -> Result<Plan, Problem> {
-    let (mut plan, mut errors) = (Plan::default(), RowErrors::default());
-    for rows in rows.chunks(ROWS_PER_READ) {
-        let stored = api.fleet.devices(rows.iter().map(|row| row.device.clone()).collect()).await?;
-        let mut stored = stored.into_iter().peekable();
-        for row in rows {
-            let device = stored.next_if(|device| device.key == row.device);
-            device.as_ref().map_or(Ok(()), |device| require_in_scope(scope, device))?;
-            let before = device.as_ref().map(DeviceEntry::from);
-            let write = file.entry(row, before.as_ref(), product).and_then(|entry| {
-                plan.preview.extend((plan.preview.len() < PREVIEW_ROWS).then(|| entry.clone()));
-                match &before {
-                    Some(before) if *before == entry => Ok(None),
-                    Some(before) => entry.into_edit(row.device.clone(), before).map(Some),
-                    None => entry.into_registration(row.device.clone()).map(Some),
+impl Import<'_> {
+    /// Applies each row to its device as that is stored now.
+    async fn plan(&self, rows: Vec<&Row>) -> Result<Plan, Problem> {
+        let Self { api, scope, file, product } = *self;
+        let (mut plan, mut errors) = (Plan::default(), RowErrors::default());
+        for rows in rows.chunks(ROWS_PER_READ) {
+            let stored = api.fleet.devices(rows.iter().map(|row| row.device.clone()).collect()).await?;
+            let mut stored = stored.into_iter().peekable();
+            for row in rows {
+                let device = stored.next_if(|device| device.key == row.device);
+                device.as_ref().map_or(Ok(()), |device| require_in_scope(scope, device))?;
+                let before = device.as_ref().map(DeviceEntry::from);
+                let write = file.entry(row, before.as_ref(), product).and_then(|entry| {
+                    plan.preview.extend((plan.preview.len() < PREVIEW_ROWS).then(|| entry.clone()));
+                    match &before {
+                        Some(before) if *before == entry => Ok(None),
+                        Some(before) => entry.into_edit(row.device.clone(), before).map(Some),
+                        None => entry.into_registration(row.device.clone()).map(Some),
+                    }
+                });
+                plan.added += usize::from(device.is_none());
+                let expected = Some(device.map_or(EntryVersion::ABSENT, |device| device.version));
+                match write {
+                    Ok(write) => plan.writes.extend(write.map(|write| Registration { expected, ..write })),
+                    Err(cause) => errors.add(row.number, cause),
                 }
-            });
-            plan.added += usize::from(device.is_none());
-            let expected = Some(device.map_or(EntryVersion::ABSENT, |device| device.version));
-            match write {
-                Ok(write) => plan.writes.extend(write.map(|write| Registration { expected, ..write })),
-                Err(cause) => errors.add(row.number, cause),
             }
         }
+        errors.into_result().map(|()| plan).map_err(Problem::invalid)
     }
-    errors.into_result().map(|()| plan).map_err(Problem::invalid)
-}
 
-/// A device that someone has edited since it was read gets its row applied again, so that the edit is not undone.
-async fn write(
-    api: &Api,
-    scope: &Scope,
-    file: &CsvFile,
-    mut writes: Vec<Registration>,
-    product: Option<&Key>,
-) -> Result<(), Problem> {
-    for _ in 0..MAX_ATTEMPTS {
-        let stale = HashSet::from_iter(api.fleet.register(&writes).await?.stale);
-        if stale.is_empty() {
-            return Ok(());
+    /// A device that was edited since it was read gets its row applied again, so that the edit is not undone.
+    async fn write(&self, mut writes: Vec<Registration>) -> Result<(), Problem> {
+        let Self { api, scope, file, .. } = *self;
+        for _ in 0..MAX_ATTEMPTS {
+            let stale = HashSet::from_iter(api.fleet.register(&writes).await?.stale);
+            if stale.is_empty() {
+                return Ok(());
+            }
+            writes = self.plan(file.rows.iter().filter(|row| stale.contains(&row.device)).collect()).await?.writes;
+            if scope.is_limited() {
+                review_all(&api.fleet, scope, &mut writes).await?;
+            }
         }
-        writes = plan(api, scope, file, file.rows.iter().filter(|row| stale.contains(&row.device)).collect(), product)
-            .await?
-            .writes;
-        if scope.is_limited() {
-            review_all(&api.fleet, scope, &mut writes).await?;
-        }
+        Err(Problem::unavailable("other writers keep changing some of these devices"))
     }
-    Err(Problem::unavailable("other writers keep changing some of these devices"))
 }

@@ -30,16 +30,14 @@ async fn list_products(
     api.fleet.loaded().await?;
     let mut stored = api.store.products().await?;
     let index = api.fleet.index();
-    let mut counts =
-        BTreeMap::from_iter(stored.keys().filter(|_| !scope.is_limited()).map(|key| (key.clone(), Counts::default())));
-    match scope.is_limited() {
-        true => counts.extend(
-            index
-                .groups(scope.selector(), Grouping::Product)
-                .filter_map(|it| Some((Key::trusted(it.value?), it.counts))),
-        ),
-        false => counts.extend(index.products().map(|key| (key.clone(), index.counts(Some(key))))),
-    }
+    let counts: BTreeMap<Key, Counts> = if scope.is_limited() {
+        let groups = index.groups(scope.selector(), Grouping::Product);
+        groups.filter_map(|group| Some((Key::trusted(group.value?), group.counts))).collect()
+    } else {
+        let mut counts = BTreeMap::from_iter(stored.keys().map(|key| (key.clone(), Counts::default())));
+        counts.extend(index.products().map(|key| (key.clone(), index.counts(Some(key)))));
+        counts
+    };
     let summary = |(key, counts): (Key, Counts)| ProductSummary {
         settings: stored.remove(&key),
         devices: counts.into(),

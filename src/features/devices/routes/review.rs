@@ -1,4 +1,4 @@
-//! Holds each write of a device against the caller's scope, and notes it for the audit trail.
+//! Checks each write of a device against the caller's scope, and notes it for the audit trail.
 
 use serde_json::json;
 
@@ -12,15 +12,15 @@ use crate::model::{Candidate, Details, EntryVersion, Key, Labels, Registration, 
 pub const DESCRIBED: usize = 20;
 const DEVICES_PER_READ: usize = 5000;
 
-/// For a write of one device.
+/// Checks and notes a write of one device.
 pub fn review(fleet: &Fleet, scope: &Scope, stored: Option<&Device>, write: &Registration) -> Result<(), Problem> {
     let after = result_of(write, stored);
-    check(fleet, scope, stored, &after)?;
+    check_scope(fleet, scope, stored, &after)?;
     audit::note_item(&write.device, stored.map(DeviceEntry::from).as_ref(), Some(&DeviceEntry::from(after)));
     Ok(())
 }
 
-/// For a write of many. Under a scope, each is made to depend on its device staying as it was checked.
+/// Like [`review`], for many writes. Under a scope, each then succeeds only if its device stays as it was checked.
 pub async fn review_all(fleet: &Fleet, scope: &Scope, writes: &mut [Registration]) -> Result<(), Problem> {
     let (mut changes, total, mut described) = (Changes::default(), writes.len(), 0);
     let read = if scope.is_limited() { total } else { total.min(DESCRIBED) };
@@ -31,7 +31,7 @@ pub async fn review_all(fleet: &Fleet, scope: &Scope, writes: &mut [Registration
         for write in writes {
             let stored = stored.next_if(|device| device.key == write.device);
             let after = result_of(write, stored.as_ref());
-            check(fleet, scope, stored.as_ref(), &after)?;
+            check_scope(fleet, scope, stored.as_ref(), &after)?;
             if described < DESCRIBED {
                 let [before, after] = [stored.as_ref().map(DeviceEntry::from), Some(after.into())].map(|it| json!(it));
                 changes.add(&format!("devices/{}", write.device), &before, &after);
@@ -71,7 +71,7 @@ fn result_of(write: &Registration, stored: Option<&Device>) -> Registration {
     Registration { details, gateway: gateway.map(Some), ..write.clone() }
 }
 
-fn check(fleet: &Fleet, scope: &Scope, stored: Option<&Device>, after: &Registration) -> Result<(), Problem> {
+fn check_scope(fleet: &Fleet, scope: &Scope, stored: Option<&Device>, after: &Registration) -> Result<(), Problem> {
     if !scope.is_limited() {
         return Ok(());
     }
@@ -86,17 +86,11 @@ fn check(fleet: &Fleet, scope: &Scope, stored: Option<&Device>, after: &Registra
         let index = fleet.index();
         index.count(&children).total() > index.count(&scope.narrow(children.clone())).total()
     };
+    let candidate = Candidate { key, product, status: None, enabled: *enabled, gateway, labels: &details.into() };
     // A new key may be in use outside the scope all the same, as an alias or as a gateway.
     if stored.is_none() && (owner != *key || has_other_children()) {
         Err(Problem::not_found("device", key))
-    } else if !scope.admits(Candidate {
-        key,
-        product,
-        status: None,
-        enabled: *enabled,
-        gateway,
-        labels: &details.into(),
-    }) {
+    } else if !scope.admits(candidate) {
         Err(Scope::refusal(format!("this would put {key} outside it")))
     } else if details.aliases() != stored.map(|device| device.details.aliases()).unwrap_or_default() {
         Err(Scope::refusal("an alias could take the messages of a device outside it"))

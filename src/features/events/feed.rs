@@ -10,8 +10,9 @@ use std::time::Duration;
 use tokio::sync::{Notify, broadcast};
 
 use super::merge::PartitionMerger;
+use crate::engine::fleet::Fleet;
 use crate::engine::store::{LogCursor, Partition, Position, Store};
-use crate::model::{Event, EventId};
+use crate::model::{Candidate, Event, EventId, Selector};
 use crate::redis::StoreResult;
 use crate::runtime::{Retry, Task, lock};
 
@@ -133,4 +134,17 @@ impl FeedReader {
         }
         Some(item)
     }
+}
+
+/// Drops the events whose devices do not match `selector`.
+pub async fn select(mut items: Vec<FeedItem>, selector: &Selector, fleet: &Fleet) -> StoreResult<Vec<FeedItem>> {
+    fleet.caught_up().await?;
+    let matches =
+        |event: &&Event| selector.matches(Candidate::new(&event.device, &event.record, &fleet.labels_at(event)));
+    for item in &mut items {
+        if let FeedItem::Events(events) = item {
+            *events = events.iter().filter(matches).cloned().collect();
+        }
+    }
+    Ok(items)
 }

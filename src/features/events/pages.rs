@@ -5,9 +5,8 @@ use std::time::{Duration, Instant};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::feed::FeedItem;
+use super::feed::{FeedItem, select};
 use super::merge::PartitionMerger;
-use super::routes::select;
 use super::wire::EventView;
 use crate::http::Api;
 use crate::model::{EventId, Selector};

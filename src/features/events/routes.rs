@@ -11,13 +11,11 @@ use utoipa::IntoParams;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::feed::{Feed, FeedItem};
+use super::feed::{Feed, FeedItem, select};
 use super::pages::{self, EventPage};
 use super::wire::EventView;
-use crate::engine::fleet::Fleet;
 use crate::http::{Api, ApiResult, Params, Problem, Scope, SelectorQuery};
-use crate::model::{Candidate, Event, Selector};
-use crate::redis::StoreResult;
+use crate::model::{Event, Selector};
 
 const DEFAULT_LATEST: usize = 30;
 const MAX_LATEST: usize = 500;
@@ -91,18 +89,6 @@ async fn follow(state: EventsState, selector: Selector, headers: HeaderMap) -> R
             }
         })
     }))
-}
-
-pub(super) async fn select(mut items: Vec<FeedItem>, selector: &Selector, fleet: &Fleet) -> StoreResult<Vec<FeedItem>> {
-    fleet.caught_up().await?;
-    let matches =
-        |event: &&Event| selector.matches(Candidate::new(&event.device, &event.record, &fleet.labels_at(event)));
-    for item in &mut items {
-        if let FeedItem::Events(events) = item {
-            *events = events.iter().filter(matches).cloned().collect();
-        }
-    }
-    Ok(items)
 }
 
 fn frame(event: &Event) -> Option<Frame> {

@@ -118,13 +118,8 @@ impl UsersCommand {
             }
             Self::List { extent } => {
                 let row = |Listed { name, role, scope, .. }| [name, role.name().into(), describe(scope)];
-                output::list(
-                    *json,
-                    "users",
-                    client.list(&["users"], &(), extent.limit()).await?,
-                    ["NAME", "ROLE", "SCOPE"],
-                    row,
-                )
+                let page = client.list(&["users"], &(), extent.limit()).await?;
+                output::list(*json, "users", page, ["NAME", "ROLE", "SCOPE"], row)
             }
             Self::Delete { name } => delete(&context, "users", &name, "Deleted the user").await,
         }?;

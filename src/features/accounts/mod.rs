@@ -72,9 +72,10 @@ impl Accounts {
 
     async fn session_holder(&self, token: &str) -> Result<(String, Grant), Problem> {
         let (session, users) = tokio::try_join!(self.sessions.find(token), self.users.current())?;
-        let holder =
-            session.and_then(|it| Some((users.get(&it.user).filter(|user| it.belongs_to(user))?.grant(), it.user)));
-        holder.map(|(grant, name)| (name, grant)).ok_or_else(|| unauthorized("the session has ended; sign in again"))
+        let ended = || unauthorized("the session has ended; sign in again");
+        let session = session.ok_or_else(ended)?;
+        let user = users.get(&session.user).filter(|user| session.belongs_to(user)).ok_or_else(ended)?;
+        Ok((session.user, user.grant()))
     }
 
     async fn named_user(&self, name: &str) -> Result<(String, Grant), Problem> {

@@ -50,12 +50,8 @@ impl MirrorPart for MirrorIndexes {
         if now >= self.next_audit {
             self.next_audit = now + AUDIT_INTERVAL;
             let lengths = mirror.store.index_lengths().await?;
-            if self
-                .written
-                .iter()
-                .zip(lengths)
-                .any(|(written, found)| written.is_some_and(|(length, _)| length != found))
-            {
+            let mut pairs = self.written.iter().zip(lengths);
+            if pairs.any(|(written, found)| written.is_some_and(|(length, _)| length != found)) {
                 self.invalidate(mirror);
             }
         }

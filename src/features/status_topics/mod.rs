@@ -51,7 +51,7 @@ pub fn start(context: &mut FeatureContext) {
         publisher: context.publisher.retaining(),
         router: context.router.clone(),
         fleet: context.fleet.clone(),
-        turn: Arc::default(),
+        publish_lock: Arc::default(),
         refused,
     };
     let (leases, monitor) = (context.leases.clone(), context.monitor.clone());
@@ -65,8 +65,8 @@ struct StatusTopics {
     publisher: Publisher,
     router: Arc<TopicRouter>,
     fleet: Fleet,
-    /// Held from reading the state of devices until the broker has it. It has the throttle of the warning about refusals.
-    turn: Arc<Mutex<LogThrottle>>,
+    /// Held from reading the state of devices until the broker has it. It also throttles the warning about refusals.
+    publish_lock: Arc<Mutex<LogThrottle>>,
     refused: Counter,
 }
 
@@ -131,7 +131,7 @@ impl StatusTopics {
 
     /// Publishes the status of `changed`, and the discovery message of `described`.
     async fn publish(&self, changed: Vec<Key>, mut described: Vec<Key>) -> anyhow::Result<()> {
-        let mut warning = self.turn.lock().await;
+        let mut warning = self.publish_lock.lock().await;
         self.fleet.caught_up().await?;
         described.retain(|_| self.messages.has_discovery());
         let mut devices = self.fleet.devices(described.clone()).await?.into_iter().peekable();

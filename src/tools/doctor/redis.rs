@@ -10,6 +10,8 @@ use crate::daemon::{self, Components};
 use crate::engine::store::{CANARY_PREFIX, Store};
 use crate::model;
 use crate::redis::{Priority, Redis, RedisKey, Script, ServerInfo, StoreError, StoreResult, script};
+use crate::runtime::settings::RedisSettings;
+use crate::tools::local::USUAL_REDIS_PORT;
 
 const EVENT_TIMEOUT: Duration = Duration::from_secs(3);
 const MINIMAL_ACL: &str = include_str!("../../../deploy/redis-acl.conf");
@@ -93,7 +95,18 @@ fn diagnose(components: &Components, check: &'static str, error: &StoreError) ->
         _ if mentions(&["unknown command"]) => "point redis.url at Redis 6.2 or later, with no command renamed".into(),
         _ => connection_fix("redis", &text, settings.uses_tls()),
     };
-    Finding::failure(check, format!("{}: {text}", settings.url), fix)
+    Finding::failure(check, format!("{}: {text}", settings.url), fix).and(local_mode_hint(settings, &text))
+}
+
+/// `serve --local` runs its Redis on another port than the default one, which the settings do not show.
+fn local_mode_hint(settings: &RedisSettings, cause: &str) -> Option<String> {
+    let is_default = settings.url.expose() == RedisSettings::default().url.expose();
+    (is_default && cause.to_lowercase().contains("connection refused")).then(|| {
+        format!(
+            "or, if `presenced serve --local` is running, use its Redis, which is usually on port {USUAL_REDIS_PORT}: \
+             set PRESENCED_REDIS__URL=redis://127.0.0.1:{USUAL_REDIS_PORT}"
+        )
+    })
 }
 
 async fn expiry(components: &Components, store: &Store, name: &str, facts: &[ServerInfo]) -> Finding {
@@ -127,4 +140,25 @@ async fn expiry(components: &Components, store: &Store, name: &str, facts: &[Ser
 
 fn user(components: &Components) -> String {
     components.settings.redis.url.username().unwrap_or_else(|| "default".into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::runtime::settings::Settings;
+
+    #[tokio::test]
+    async fn local_mode_is_suggested_only_if_nothing_listens_at_the_default_url() {
+        let fix = |settings, error| diagnose(&Components::new(settings).unwrap(), "redis", &error).fix;
+        let closed = || StoreError::Unreachable("Connection refused".into());
+
+        let lines = fix(Settings::default(), closed());
+        assert!(lines[0].starts_with("start the server") && lines[1].contains("serve --local"), "{lines:?}");
+        assert!(lines[1].ends_with("PRESENCED_REDIS__URL=redis://127.0.0.1:6380"), "{lines:?}");
+
+        let mut elsewhere = Settings::default();
+        elsewhere.redis.url = "redis://127.0.0.1:7000".to_owned().try_into().unwrap();
+        assert_eq!(fix(elsewhere, closed()).len(), 1);
+        assert_eq!(fix(Settings::default(), StoreError::Refused("NOAUTH".into())).len(), 1);
+    }
 }

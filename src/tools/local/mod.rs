@@ -20,6 +20,9 @@ pub use port::Port;
 use crate::runtime::settings::{ConnectionSource, MqttSettings, RedisSettings, Settings};
 use server::ChildServer;
 
+/// The port of the private Redis, unless it is in use or the user names another.
+pub const USUAL_REDIS_PORT: u16 = 6380;
+
 #[derive(Debug, clap::Args)]
 pub struct Ports {
     /// The port of the private broker [default: 1883, or the next free one]
@@ -44,7 +47,7 @@ impl LocalServers {
         let (redis, broker) = (programs::redis()?, programs::mosquitto(announces_connections)?);
         let folder_lock = lock_folder(folder)?;
         let (redis, broker) = (redis.prepare(folder).await?, broker.prepare(folder).await?);
-        let redis_port = Port::choose(ports.redis_port, 6380, "--redis-port")?;
+        let redis_port = Port::choose(ports.redis_port, USUAL_REDIS_PORT, "--redis-port")?;
         let mqtt_port = Port::choose(ports.mqtt_port, 1883, "--mqtt-port")?;
 
         let url = |scheme, port: &Port| format!("{scheme}://{}", port.address).try_into().map_err(anyhow::Error::msg);

@@ -10,9 +10,9 @@ use std::pin::pin;
 use std::sync::Arc;
 
 pub use reload::Reloader;
-pub use wiring::hooks;
 
 use crate::engine::ingest::TopicRouter;
+use crate::engine::store::Store;
 use crate::engine::watermark::IngestMonitor;
 use crate::http::{Health, Server};
 use crate::mqtt::Broker;
@@ -46,6 +46,11 @@ impl Components {
             metrics,
             settings,
         })
+    }
+
+    /// A handle to the stored data, which has this number of partitions.
+    pub fn store(&self, partitions: u16) -> Store {
+        Store::new(self.redis.clone(), partitions, &self.settings, wiring::hooks(&self.settings), &self.metrics)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use super::{Components, wiring};
+use super::Components;
 use crate::engine::store::Store;
 use crate::engine::watermark::{IngestMonitor, Membership};
 use crate::redis::{ServerInfo, StoreError, StoreResult};
@@ -32,14 +32,14 @@ pub async fn open(components: &Components, monitor: &IngestMonitor) -> anyhow::R
 }
 
 async fn try_open(components: &Components, store: &OnceLock<(Store, Membership)>) -> StoreResult<Opened> {
-    let Components { settings, metrics, redis, .. } = components;
+    let Components { settings, redis, .. } = components;
     redis.connect().await?;
     let partitions = redis.ensure_format(settings.redis.partitions).await?;
     let (store, membership) = store.get_or_init(|| {
         if partitions != settings.redis.partitions {
             tracing::warn!(partitions, "redis.partitions counts only at the first start; using the stored number");
         }
-        let store = Store::new(redis.clone(), partitions, settings, wiring::hooks(settings), metrics);
+        let store = components.store(partitions);
         (store.clone(), Membership::new(store, settings))
     });
     membership.claim().await?;

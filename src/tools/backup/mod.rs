@@ -8,8 +8,8 @@ use std::path::Path;
 use anyhow::Context;
 use itertools::Itertools;
 
-use crate::daemon::{self, Components};
-use crate::engine::store::{SLICE, Store};
+use crate::daemon::Components;
+use crate::engine::store::SLICE;
 use file::{Binary, Line, Writer};
 
 /// It is safe beside a running daemon. Returns the number of devices.
@@ -17,7 +17,7 @@ pub async fn back_up(components: &Components, path: &Path) -> anyhow::Result<usi
     let redis = &components.redis;
     redis.connect().await?;
     let stamp = redis.fleet_stamp().await?.context("this Redis holds no fleet; check redis.url")?;
-    let (store, mut file, mut count) = (store(components, stamp.partitions), Writer::create(path, stamp)?, 0);
+    let (store, mut file, mut count) = (components.store(stamp.partitions), Writer::create(path, stamp)?, 0);
     for partition in store.partitions() {
         for slice in store.device_keys(partition).await?.chunks(SLICE) {
             let devices = store.export_devices(partition, slice).await?;
@@ -36,7 +36,7 @@ pub async fn restore(components: &Components, path: &Path) -> anyhow::Result<usi
     let (redis, stamp) = (&components.redis, file::check(path)?);
     redis.connect().await?;
     redis.begin_restore(stamp).await?;
-    let (store, mut count) = (store(components, stamp.partitions), 0);
+    let (store, mut count) = (components.store(stamp.partitions), 0);
     store.prepare().await?;
     for line in file::lines(path)? {
         match line? {
@@ -52,8 +52,4 @@ pub async fn restore(components: &Components, path: &Path) -> anyhow::Result<usi
     }
     redis.finish_restore(stamp).await?;
     Ok(count)
-}
-
-fn store(Components { settings, metrics, redis, .. }: &Components, partitions: u16) -> Store {
-    Store::new(redis.clone(), partitions, settings, daemon::hooks(settings), metrics)
 }

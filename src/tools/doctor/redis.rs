@@ -6,7 +6,7 @@ use tokio::time::timeout;
 
 use super::finding::{Finding, connection_fix};
 use super::server;
-use crate::daemon::{self, Components};
+use crate::daemon::Components;
 use crate::engine::store::{CANARY_PREFIX, Store};
 use crate::model;
 use crate::redis::{Priority, Redis, RedisKey, Script, ServerInfo, StoreError, StoreResult, script};
@@ -21,7 +21,7 @@ static TRIAL: Script = script!([], "lua/trial.lua");
 
 /// Returns the findings and, if Redis can be read, the store. `name` is unique to this run.
 pub async fn check(components: &Components, name: &str) -> (Vec<Finding>, Option<Store>) {
-    let Components { settings, metrics, redis, .. } = components;
+    let Components { settings, redis, .. } = components;
     let stored = match redis.connect().await {
         Ok(()) => redis.stored_partitions().await,
         Err(error) => Err(error),
@@ -36,7 +36,7 @@ pub async fn check(components: &Components, name: &str) -> (Vec<Finding>, Option
         let detail = format!("the data has {partitions} partitions, so redis.partitions = {wanted} has no effect");
         findings.push(Finding::warning("partitions", detail, format!("set redis.partitions = {partitions}")));
     }
-    let store = Store::new(redis.clone(), partitions, settings, daemon::hooks(settings), metrics);
+    let store = components.store(partitions);
 
     let asked = model::now();
     let facts = redis.server_info().await;

@@ -68,6 +68,10 @@ impl Endpoint {
 }
 
 impl Target {
+    pub fn plain(address: SocketAddr) -> anyhow::Result<Self> {
+        Ok(Self { url: parse(&address.to_string())?, token: None, ca_file: None, cert_file: None, key_file: None })
+    }
+
     pub fn is_loopback(&self) -> bool {
         self.url.host().is_some_and(|host| match host {
             Host::Domain(name) => name == "localhost",

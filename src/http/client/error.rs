@@ -19,8 +19,8 @@ pub enum ClientError {
     Refused { status: StatusCode, detail: String },
     #[error("{address} does not answer as presenced {} does ({cause}); check --url", env!("CARGO_PKG_VERSION"))]
     UnexpectedResponse { address: String, cause: String },
-    #[error("{0:?} cannot be part of a URL")]
-    InvalidPathSegment(String),
+    #[error("\"\" cannot be part of a URL")]
+    EmptyPathSegment,
 }
 
 impl ClientError {
@@ -29,7 +29,7 @@ impl ClientError {
         match self {
             Self::Connection(_) => true,
             Self::Refused { status, .. } => status.is_server_error() || *status == StatusCode::TOO_MANY_REQUESTS,
-            Self::UnexpectedResponse { .. } | Self::InvalidPathSegment(_) => false,
+            Self::UnexpectedResponse { .. } | Self::EmptyPathSegment => false,
         }
     }
 

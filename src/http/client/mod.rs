@@ -6,6 +6,7 @@
 mod endpoint;
 mod error;
 
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use anyhow::Context;
@@ -20,6 +21,7 @@ pub use error::{ClientError, ClientResult};
 
 use super::page::{MAX_PAGE_SIZE, Page};
 use crate::runtime::tls;
+use endpoint::Target;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// Longer than the 15 s between the keep-alive comments of an event stream.
@@ -42,7 +44,15 @@ pub struct ApiRequest<'a> {
 
 impl Client {
     pub fn new(endpoint: Endpoint) -> anyhow::Result<Self> {
-        let target = endpoint.resolve(|name| std::env::var(name).ok())?;
+        Self::for_target(endpoint.resolve(|name| std::env::var(name).ok())?)
+    }
+
+    /// A client without TLS or a token, whatever the `PRESENCED_` variables say.
+    pub fn plain(address: SocketAddr) -> anyhow::Result<Self> {
+        Self::for_target(Target::plain(address)?)
+    }
+
+    fn for_target(target: Target) -> anyhow::Result<Self> {
         let mut headers = HeaderMap::from_iter([(CACHE_CONTROL, HeaderValue::from_static("no-cache"))]);
         if let Some(token) = &target.token {
             let mut value = HeaderValue::try_from(format!("Bearer {}", token.expose()))
@@ -65,6 +75,12 @@ impl Client {
 
     pub fn address(&self) -> &str {
         self.root.as_str().trim_end_matches('/')
+    }
+
+    /// Whether the daemon answers `/readyz` with a success.
+    pub async fn is_ready(&self) -> bool {
+        let request = self.http.get(format!("{}/readyz", self.address())).timeout(READ_TIMEOUT);
+        request.send().await.is_ok_and(|response| response.status().is_success())
     }
 
     pub fn get(&self, path: &[&str]) -> ApiRequest<'_> {
@@ -121,7 +137,7 @@ impl Client {
         });
         url.path_segments_mut().expect("an HTTP URL has a path").pop_if_empty().extend(["api", "v1"]).extend(segments);
         let request = match path.contains(&"") {
-            true => Err(ClientError::InvalidPathSegment(String::new())),
+            true => Err(ClientError::EmptyPathSegment),
             false => Ok(self.http.request(method, url)),
         };
         ApiRequest { client: self, request, limit }

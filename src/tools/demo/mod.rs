@@ -3,23 +3,25 @@
 //! It reads no settings, so it cannot touch a real installation. It uses the daemon as any client
 //! would, over HTTP and MQTT.
 
-mod api;
 mod sample_data;
 mod transitions;
 
 use std::io::Write;
+use std::time::Duration;
 
+use anyhow::Context;
 use tokio::sync::oneshot;
 
 use crate::daemon;
+use crate::http::Client;
 use crate::model::{DurationMs, Key, Timeout};
 use crate::mqtt::Broker;
 use crate::runtime::settings::Settings;
 use crate::tools::local::{LocalServers, Port, Ports};
 use crate::tools::simulate::{self, SimulatedFleet, SimulationPlan};
-use api::ApiClient;
 use transitions::TransitionPrinter;
 
+const START_LIMIT: Duration = Duration::from_secs(60);
 const TIMEOUT: DurationMs = DurationMs::seconds(5);
 /// Long enough for the flapping device to make the six transitions that mark it unstable, and too short for the devices
 /// that merely drop out.
@@ -73,7 +75,13 @@ pub async fn run(ports: &Ports, http_port: Option<u16>, stop: impl Future<Output
 }
 
 async fn run_simulation(settings: &Settings) -> anyhow::Result<()> {
-    let (api, broker) = (ApiClient::ready(settings.http.listen).await?, Broker::new(&settings.mqtt)?);
+    let (api, broker) = (Client::plain(settings.http.listen)?, Broker::new(&settings.mqtt)?);
+    let ready = async {
+        while !api.is_ready().await {
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+    };
+    tokio::time::timeout(START_LIMIT, ready).await.context("the daemon did not become ready")?;
     let fleet = SimulatedFleet::new(plan())?;
     sample_data::before_reports(&api, &fleet).await?;
     let transitions = TransitionPrinter::subscribe(&broker).await?;

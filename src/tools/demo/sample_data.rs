@@ -2,10 +2,9 @@
 
 use std::time::Duration;
 
-use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::api::ApiClient;
+use crate::http::Client;
 use crate::tools::simulate::SimulatedFleet;
 
 const SITES: [&str; 3] = ["north", "harbour", "depot"];
@@ -14,29 +13,30 @@ const FAILING_SITE: &str = "quarry";
 const WARM_UP: Duration = Duration::from_secs(3);
 
 /// Registers the devices, a product and some rules. Call it once the daemon is ready and before any device reports.
-pub(super) async fn before_reports(api: &ApiClient, fleet: &SimulatedFleet) -> anyhow::Result<()> {
+pub(super) async fn before_reports(api: &Client, fleet: &SimulatedFleet) -> anyhow::Result<()> {
     for (member, site) in fleet.members().zip(SITES.iter().cycle()) {
         let site = if fleet.together().contains(&member) { FAILING_SITE } else { site };
         let product = fleet.product(member);
         let device = json!({
             "productKey": product, "name": format!("{site} {product} {member}"), "tags": [site], "attributes": {"site": site},
         });
-        api.send(Method::PUT, &format!("/devices/{}", fleet.key(member)), device).await?;
+        api.put(&["devices", &fleet.key(member)], &device).send().await?;
     }
     for (path, body) in resources() {
-        api.send(Method::PUT, path, body).await?;
+        api.put(&path, &body).send().await?;
     }
     Ok(())
 }
 
 /// Sends a batch of commands while the simulated fleet is running.
-pub(super) async fn during_reports(api: &ApiClient) -> anyhow::Result<()> {
+pub(super) async fn during_reports(api: &Client) -> anyhow::Result<()> {
     tokio::time::sleep(WARM_UP).await;
     let batch = json!({"selector": {"productKey": "meter"}, "service": "syncClock", "params": {}, "timeout": "10s"});
-    api.send(Method::POST, "/batches", batch).await
+    api.post(&["batches"], &batch).send().await?;
+    Ok(())
 }
 
-fn resources() -> [(&'static str, Value); 6] {
+fn resources() -> [([&'static str; 2], Value); 6] {
     let properties = json!({
         "voltage": {"name": "Voltage", "type": "float", "unit": "V"},
         "power": {"name": "Power", "type": "int", "unit": "W"},
@@ -53,14 +53,14 @@ fn resources() -> [(&'static str, Value); 6] {
         "size": 482_304, "sign": "9e107d9d372bb6826bd81d3542a419d6", "signMethod": "MD5", "rate": 0.5, "abortAbove": 10,
     });
     [
-        ("/products/meter", json!({"timeout": "auto min=5s max=8s", "properties": properties})),
+        (["products", "meter"], json!({"timeout": "auto min=5s max=8s", "properties": properties})),
         (
-            "/schedules/street-lights",
+            ["schedules", "street-lights"],
             json!({"timeZone": "Europe/Berlin", "windows": [{"from": "20:00", "to": "06:00"}]}),
         ),
-        ("/alarm-rules/device-down", down),
-        ("/alarm-rules/device-flapping", alarm("unstable", "warning")),
-        ("/scenes/mark-lost-meters", json!({"trigger": "offline", "productKey": "meter", "actions": actions})),
-        ("/ota-campaigns/meter-1.1.0", campaign),
+        (["alarm-rules", "device-down"], down),
+        (["alarm-rules", "device-flapping"], alarm("unstable", "warning")),
+        (["scenes", "mark-lost-meters"], json!({"trigger": "offline", "productKey": "meter", "actions": actions})),
+        (["ota-campaigns", "meter-1.1.0"], campaign),
     ]
 }

@@ -5,10 +5,10 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use utoipa::openapi::{ObjectBuilder, OneOfBuilder, RefOr, Schema, Type};
+use utoipa::openapi::{RefOr, Schema};
 use utoipa::{PartialSchema, ToSchema};
 
-use super::text_or_number::text_or_number;
+use super::serde_helpers::{text_or_number, text_or_number_schema};
 
 /// A length of time with millisecond precision, up to [`DurationMs::NEVER`], as used in settings, rules and the API. It
 /// is read from text such as `90s` or from a number of seconds, and serializes as seconds.
@@ -98,11 +98,7 @@ impl<'de> Deserialize<'de> for DurationMs {
 
 impl PartialSchema for DurationMs {
     fn schema() -> RefOr<Schema> {
-        OneOfBuilder::new()
-            .item(ObjectBuilder::new().schema_type(Type::Number))
-            .item(ObjectBuilder::new().schema_type(Type::String))
-            .description(Some("A number of seconds, or text such as `90s` or `2h`. Answers give seconds."))
-            .into()
+        text_or_number_schema("A number of seconds, or text such as `90s` or `2h`. Answers give seconds.")
     }
 }
 

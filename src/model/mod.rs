@@ -21,8 +21,9 @@ mod record;
 mod rhythm;
 mod schedule;
 mod selector;
+mod serde_helpers;
 mod signal;
-mod text_or_number;
+mod text;
 mod timeout;
 
 pub use activity::Activity;
@@ -41,11 +42,13 @@ pub use rhythm::{Basis, Learning, Rhythm, typical_timeout};
 #[cfg(test)]
 pub use schedule::tests as schedule_samples;
 pub use schedule::{LocalDate, Schedule, Window, Zone};
-pub use selector::{ATTRIBUTE_PREFIX, Candidate, Labels, Selector, flattened, fold_case};
+pub use selector::{ATTRIBUTE_PREFIX, Candidate, Labels, Selector};
+pub use serde_helpers::flattened;
 pub use signal::{
     BATCH_ID_PREFIX, ConnectionDoubt, DEFAULT_MODULE, Evidence, MAX_NOTE_TEXT, Note, Payload, Refusal, RetainFlag,
     Signal,
 };
+pub use text::{affects_layout, fold_case};
 pub use timeout::{AutoTimeout, Timeout};
 
 /// Unix time in milliseconds.

@@ -3,13 +3,14 @@
 use std::fmt;
 
 use compact_str::CompactString;
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::attributes::Attributes;
 use super::details::Details;
 use super::key::Key;
 use super::record::{Record, Status};
+use super::text::fold_case;
 
 const MAX_SEARCH: usize = 256;
 /// The prefix of a query parameter that selects by an attribute, as in `attr.site`.
@@ -172,16 +173,4 @@ impl fmt::Display for Selector {
         };
         f.write_str(&Vec::from_iter(self.to_query().into_iter().map(describe)).join(", "))
     }
-}
-
-/// Converts to lower case one letter at a time. `str::to_lowercase` depends on a letter's position in its word, so a
-/// search could then differ from the same letters inside a key.
-pub fn fold_case(text: &str) -> String {
-    if text.is_ascii() { text.to_ascii_lowercase() } else { text.chars().flat_map(char::to_lowercase).collect() }
-}
-
-/// For `deserialize_with` on a `#[serde(flatten)]` field. Without it, an error inside the flattened part would not name
-/// the invalid field.
-pub fn flattened<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<T, D::Error> {
-    serde_path_to_error::deserialize(deserializer).map_err(serde::de::Error::custom)
 }

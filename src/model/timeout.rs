@@ -4,11 +4,11 @@ use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use utoipa::openapi::{ObjectBuilder, OneOfBuilder, RefOr, Schema, Type};
+use utoipa::openapi::{RefOr, Schema};
 use utoipa::{PartialSchema, ToSchema};
 
 use super::duration::DurationMs;
-use super::text_or_number::text_or_number;
+use super::serde_helpers::{text_or_number, text_or_number_schema};
 
 const SHORTEST: DurationMs = DurationMs::seconds(1);
 const LONGEST_FIXED: DurationMs = DurationMs::seconds(400 * 86_400);
@@ -177,15 +177,11 @@ impl<'de> Deserialize<'de> for Timeout {
 
 impl PartialSchema for Timeout {
     fn schema() -> RefOr<Schema> {
-        OneOfBuilder::new()
-            .item(ObjectBuilder::new().schema_type(Type::Number))
-            .item(ObjectBuilder::new().schema_type(Type::String))
-            .description(Some(
-                "How long a device may stay silent before it goes offline: a number of seconds or text such as `90s`, \
-                 from 1 s to 400 days. `auto` learns it from the device's reports, and may be followed by any of \
-                 `min=1m max=6h sensitivity=low initial=30m`.",
-            ))
-            .into()
+        text_or_number_schema(
+            "How long a device may stay silent before it goes offline: a number of seconds or text such as `90s`, \
+             from 1 s to 400 days. `auto` learns it from the device's reports, and may be followed by any of \
+             `min=1m max=6h sensitivity=low initial=30m`.",
+        )
     }
 }
 

@@ -12,7 +12,7 @@ use percent_encoding::utf8_percent_encode;
 
 use super::notice::{DeviceDescription, DeviceState, IncidentStage, News, Notice, Subject, severity};
 use super::template::RESERVED;
-use crate::model::{Language, Millis};
+use crate::model::{Language, Millis, affects_layout};
 use crate::runtime::settings::Settings;
 
 /// The most UTF-16 units in a text's heading and lines. Slack has the lowest limit, with 3,000 characters.
@@ -317,14 +317,13 @@ fn device_name(DeviceDescription { device_key, name, .. }: &DeviceDescription) -
 }
 
 pub(super) fn attribute_list(device: &DeviceDescription) -> String {
-    one_line(&device.attributes.iter().map(|(name, value)| format!("{name}={value}")).join(", "), 200)
+    one_line(&device.attributes.to_string(), 200)
 }
 
 /// Replaces whatever would start a line or turn the direction of the text around, and cuts it to `limit` characters.
 pub(super) fn one_line(text: &str, limit: usize) -> String {
-    let is_layout = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     let cut = text.chars().nth(limit).map(|_| '…');
-    text.chars().take(limit).map(|c| if is_layout(c) { ' ' } else { c }).chain(cut).collect()
+    text.chars().take(limit).map(|c| if affects_layout(c) { ' ' } else { c }).chain(cut).collect()
 }
 
 pub fn escape_html(text: &str) -> String {

@@ -12,6 +12,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::http::Page;
+use crate::model::affects_layout;
 
 /// The reader of standard output has closed the pipe, as `head` does.
 #[derive(Debug, thiserror::Error)]
@@ -113,7 +114,7 @@ pub fn progress(message: impl Into<String>, length: Option<u64>) -> ProgressBar 
 fn escape_controls(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());
     for c in text.chars() {
-        match c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
+        match affects_layout(c) {
             true => safe += &format!("\\u{:04x}", c as u32),
             false => safe.push(c),
         }

@@ -1,4 +1,4 @@
-//! Deserializes a value that users may write as text or as a number, such as a duration.
+//! Helpers for deserializing what users write: values that may be text or a number, and flattened fields.
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -6,6 +6,13 @@ use std::str::FromStr;
 
 use serde::de::{self, Visitor};
 use serde::{Deserialize, Deserializer};
+use utoipa::openapi::{ObjectBuilder, OneOfBuilder, RefOr, Schema, Type};
+
+/// For `deserialize_with` on a `#[serde(flatten)]` field. Without it, an error inside the flattened part would not name
+/// the invalid field.
+pub fn flattened<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<T, D::Error> {
+    serde_path_to_error::deserialize(deserializer).map_err(de::Error::custom)
+}
 
 /// Parses the text, or the digits of the number. `expected` describes the value in the error for any other type.
 pub fn text_or_number<'de, D, T>(deserializer: D, expected: &'static str) -> Result<T, D::Error>
@@ -14,6 +21,15 @@ where
     T: FromStr<Err = String>,
 {
     deserializer.deserialize_any(TextOrNumber { expected, parsed: PhantomData })
+}
+
+/// The OpenAPI schema of a value that [`text_or_number`] reads.
+pub fn text_or_number_schema(description: &str) -> RefOr<Schema> {
+    OneOfBuilder::new()
+        .item(ObjectBuilder::new().schema_type(Type::Number))
+        .item(ObjectBuilder::new().schema_type(Type::String))
+        .description(Some(description))
+        .into()
 }
 
 struct TextOrNumber<T> {

@@ -8,6 +8,7 @@ use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, utf8_percent_encode
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use url::Url;
 
 use super::secrets::origin;
 use crate::engine::ingest::TopicRouter;
@@ -86,17 +87,16 @@ impl TemplateValues {
     }
 
     /// An error never quotes the URL, which may hold a secret.
-    pub fn url(&self, template: &str) -> Result<url::Url, String> {
+    pub fn url(&self, template: &str) -> Result<Url, String> {
         let component = |value: &str| match value {
             "." | ".." => Err(format!("the value {value:?} would change the path of the URL")),
             _ => Ok(utf8_percent_encode(value, RESERVED).to_string()),
         };
-        let url = url::Url::parse(&self.fill(template, component)?).map_err(|error| format!("not a URL: {error}"))?;
-        match url.scheme() {
-            "http" | "https" if origin(url.as_str()) == origin(template) => Ok(url),
-            "http" | "https" => Err("only the path and the query of a URL can be filled in".into()),
-            _ => Err("the URL must start with http:// or https://".into()),
+        let url = parse_url(&self.fill(template, component)?)?;
+        if origin(url.as_str()) != origin(template) {
+            return Err("only the path and the query of a URL can be filled in".into());
         }
+        Ok(url)
     }
 
     pub fn header(&self, template: &str) -> Result<String, String> {
@@ -135,6 +135,15 @@ impl TemplateValues {
 fn name_before<'a>(text: &'a str, end: &str) -> Option<(&'a str, &'a str)> {
     let (name, rest) = text.split_at(text.find(|c: char| !c.is_ascii_alphabetic() && c != '_')?);
     rest.strip_prefix(end).filter(|_| !name.is_empty()).map(|after| (name, after))
+}
+
+/// An error never quotes the URL, which may hold a secret.
+pub(super) fn parse_url(text: &str) -> Result<Url, String> {
+    let url = Url::parse(text).map_err(|error| format!("not a URL: {error}"))?;
+    match url.scheme() {
+        "http" | "https" => Ok(url),
+        _ => Err("the URL must start with http:// or https://".into()),
+    }
 }
 
 /// Refuses an invalid topic, and one that the daemon would mistake for a message from a device.

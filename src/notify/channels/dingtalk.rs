@@ -6,11 +6,12 @@ use futures::future::BoxFuture;
 use ring::hmac;
 use serde_json::json;
 
-use super::http::{check_url, parse_url};
+use super::http::check_url;
 use super::{ChannelKind, Content, Pace, SendError, SendResult, Transport};
 use crate::engine::ingest::TopicRouter;
 use crate::model::{self, DurationMs};
 use crate::notify::TemplateValues;
+use crate::notify::template::parse_url;
 
 pub(super) const HOSTS: [&str; 1] = ["oapi.dingtalk.com"];
 /// A robot takes 20 messages a minute, and is blocked for 10 minutes after more. This leaves room for two tests.

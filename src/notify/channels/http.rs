@@ -5,10 +5,10 @@ use std::sync::{Arc, OnceLock};
 use reqwest::header::RETRY_AFTER;
 use reqwest::{Client, RequestBuilder, Response, StatusCode, redirect};
 use serde_json::Value;
-use url::Url;
 
 use super::{SendError, SendResult};
 use crate::model::DurationMs;
+use crate::notify::template::parse_url;
 
 const MAX_ANSWER_BYTES: usize = 64 << 10;
 
@@ -76,10 +76,10 @@ impl Answer {
         } else if status.is_server_error()
             || matches!(status, StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS)
         {
-            Err(self.retry_after.map_or_else(
-                || SendError::Retry(answered.clone()),
-                |delay| SendError::RetryAfter(answered.clone(), delay),
-            ))
+            Err(match self.retry_after {
+                Some(delay) => SendError::RetryAfter(answered, delay),
+                None => SendError::Retry(answered),
+            })
         } else {
             Err(SendError::Refused(answered))
         }
@@ -93,15 +93,6 @@ impl Answer {
     /// Empty unless the body is text.
     pub fn text(&self) -> &str {
         str::from_utf8(self.body.as_deref().unwrap_or_default()).unwrap_or_default()
-    }
-}
-
-/// An error never quotes the URL, which may hold a secret.
-pub(super) fn parse_url(text: &str) -> Result<Url, String> {
-    let url = Url::parse(text).map_err(|error| format!("not a URL: {error}"))?;
-    match url.scheme() {
-        "http" | "https" => Ok(url),
-        _ => Err("the URL must start with http:// or https://".into()),
     }
 }
 

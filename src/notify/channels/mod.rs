@@ -8,6 +8,7 @@ mod dingtalk;
 mod email;
 mod feishu;
 mod http;
+mod ids;
 mod mqtt;
 mod pagerduty;
 mod request;

@@ -1,7 +1,5 @@
 //! A channel as users write it, and the list of all kinds of channel.
 
-use std::cmp::Reverse;
-
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
@@ -19,7 +17,7 @@ use super::webhook::WebhookChannel;
 use super::{AnyChannel, Receiver, Request, Transport, Webhook, boxed};
 use crate::engine::ingest::TopicRouter;
 use crate::model::{Key, Language, flattened};
-use crate::notify::{Notification, SecretField, TemplateValues, digest, new_id};
+use crate::notify::{Notification, SecretField, TemplateValues};
 
 /// Where notifications are sent. Exactly one of `webhook`, `mqtt`, `alertmanager`, `email`, `pagerduty`, `slack`,
 /// `teams`, `telegram`, `dingtalk`, `feishu` and `contact` is set. Answers hide keys and tokens, and all of a URL but its
@@ -71,7 +69,7 @@ pub struct Channel {
     /// Its id, if that is not the one that its address gives. It is stored, and neither shown nor taken from users.
     #[serde(rename = "keptId", skip_serializing_if = "Option::is_none")]
     #[schema(ignore)]
-    kept_id: Option<String>,
+    pub(super) kept_id: Option<String>,
 }
 
 fn text_or_whole_number<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
@@ -173,61 +171,6 @@ impl Channel {
         }
         self.webhook.check_pace()?;
         kind.validate(sample, router)
-    }
-
-    /// An alarm records by this id where it was sent. It stays the same when the address is changed.
-    pub fn id(&self) -> String {
-        self.kept_id.clone().unwrap_or_else(|| self.address_id())
-    }
-
-    /// The same for all channels that send to one place.
-    pub fn address_id(&self) -> String {
-        digest(&self.contact.as_ref().map_or_else(|| self.kind().address(), |name| format!("contact {name}")))
-    }
-
-    /// Gives channels the ids of those that they replace. Each argument has a rule's lists of channels. A channel
-    /// replaces the one with its address, or else one of its kind and its list whose address is gone. Of several,
-    /// it takes the one whose address is most like its own.
-    pub fn inherit_ids(mut lists: Vec<&mut Vec<Self>>, old_lists: Vec<&Vec<Self>>) {
-        let addresses = Vec::from_iter(lists.iter().flat_map(|list| list.iter().map(Self::address_id)));
-        let old = || old_lists.iter().enumerate().flat_map(|(number, list)| list.iter().map(move |it| (number, it)));
-        let mut gone = Vec::from_iter(old().filter(|(_, it)| !addresses.contains(&it.address_id())));
-        let mut ids = Vec::from_iter(old().map(|(_, it)| (it.address_id(), it.id())));
-        for (number, channel) in
-            lists.iter_mut().enumerate().flat_map(|(number, list)| list.iter_mut().map(move |it| (number, it)))
-        {
-            let address = channel.address_id();
-            let known = ids.iter().find(|(other, _)| *other == address).map(|(_, id)| id.clone());
-            let id = known.unwrap_or_else(|| {
-                let candidates = gone
-                    .iter()
-                    .enumerate()
-                    .filter(|(_, (list, it))| *list == number && it.kind_name() == channel.kind_name());
-                let replaced =
-                    candidates.min_by_key(|(_, (_, it))| Reverse(it.likeness(channel))).map(|(index, _)| index);
-                match replaced.map(|index| gone.remove(index).1.id()) {
-                    Some(id) => id,
-                    // Another channel once had this address, and still has the id that came from it.
-                    None if ids.iter().any(|(_, id)| *id == address) => digest(&new_id(false)),
-                    None => address.clone(),
-                }
-            });
-            channel.kept_id = (id != address && channel.contact.is_none()).then(|| id.clone());
-            ids.push((address, id));
-        }
-    }
-
-    /// How many characters the two addresses share at their start and at their end.
-    fn likeness(&self, other: &Self) -> usize {
-        let [one, other] = [self, other].map(|channel| channel.kind().address());
-        let is_same = |(a, b): &(char, char)| a == b;
-        one.chars().zip(other.chars()).take_while(is_same).count()
-            + one.chars().rev().zip(other.chars().rev()).take_while(is_same).count()
-    }
-
-    /// Removes what is only for storage.
-    pub fn hide_id(&mut self) {
-        self.kept_id = None;
     }
 
     /// The field that selects it, such as `email`.

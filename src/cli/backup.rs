@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::Context;
 use serde_json::json;
 
-use super::doctor::CheckConfig;
+use super::config::ConfigFile;
 use crate::terminal::{humanize, output};
 use crate::tools::backup;
 
@@ -14,7 +14,7 @@ use crate::tools::backup;
 pub struct BackupFile {
     file: PathBuf,
     #[command(flatten)]
-    settings: CheckConfig,
+    settings: ConfigFile,
 }
 
 impl BackupFile {

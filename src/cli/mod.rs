@@ -4,6 +4,7 @@
 mod apply;
 mod backtest;
 mod backup;
+mod config;
 mod demo;
 mod doctor;
 mod reference;
@@ -65,7 +66,7 @@ enum Local {
     Serve(serve::Serve),
     Demo(demo::Demo),
     Simulate(simulate::Simulate),
-    CheckConfig(doctor::CheckConfig),
+    CheckConfig(config::CheckConfig),
     Doctor(doctor::Doctor),
     /// Save devices, their presence and availability, rules and accounts from Redis to a file
     ///

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use super::config::ConfigFile;
 use crate::daemon;
 use crate::runtime::{logging, settings, shutdown_signal};
 use crate::tools::local::{LocalServers, Ports};
@@ -11,9 +12,8 @@ use crate::tools::local::{LocalServers, Ports};
 #[derive(clap::Args)]
 #[command(mut_group("Ports", |ports| ports.requires("local")))]
 pub struct Serve {
-    /// A TOML file of settings, which PRESENCED_<SECTION>__<NAME> overrides
-    #[arg(long, short, value_name = "FILE")]
-    config: Option<PathBuf>,
+    #[command(flatten)]
+    settings: ConfigFile,
     /// Run a private Redis and Mosquitto on loopback, and use those
     #[arg(long)]
     local: bool,
@@ -26,9 +26,10 @@ pub struct Serve {
 
 impl Serve {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
-        let mut settings = settings::load(self.config.as_deref())?;
+        let file = self.settings.config;
+        let mut settings = settings::load(file.as_deref())?;
         logging::init(&settings.log);
-        let (stop, reloader) = (shutdown_signal()?, Some(daemon::Reloader::new(self.config, settings.clone())?));
+        let (stop, reloader) = (shutdown_signal()?, Some(daemon::Reloader::new(file, settings.clone())?));
         if self.local {
             let servers = LocalServers::start(&self.data, &self.ports, &mut settings).await?;
             servers.supervise_during(daemon::run(settings, reloader, stop)).await?;

@@ -96,11 +96,15 @@ impl Selector {
     /// Adds the product, the gateway, the tags and the attributes of `scope`. `None` if they contradict its own.
     pub fn within(mut self, scope: &Self) -> Option<Self> {
         for (own, wanted) in [(&mut self.product_key, &scope.product_key), (&mut self.gateway, &scope.gateway)] {
-            wanted.as_ref().is_none_or(|wanted| own.get_or_insert_with(|| wanted.clone()) == wanted).then_some(())?;
+            if wanted.as_ref().is_some_and(|wanted| own.get_or_insert_with(|| wanted.clone()) != wanted) {
+                return None;
+            }
         }
         for (name, wanted) in scope.attributes.iter() {
-            let own = self.attributes.iter().find(|(own, _)| *own == name).map(|(_, value)| value == wanted);
-            own.unwrap_or_else(|| self.attributes.insert(name, wanted)).then_some(())?;
+            if self.attributes.iter().any(|(own, value)| own == name && value != wanted) {
+                return None;
+            }
+            self.attributes.insert(name, wanted);
         }
         let missing = Vec::from_iter(scope.tags.iter().filter(|tag| !self.tags.contains(tag)).cloned());
         self.tags.extend(missing);

@@ -156,21 +156,19 @@ impl DeviceDescription {
 impl Notice {
     /// A notice about no device in particular, with nothing said of who handles it.
     pub fn new(news: News, rule: &Key, level: &str, at: Millis, subject: Subject) -> Self {
-        let (devices, is_escalated, acknowledged_by, comment, threads) = Default::default();
-        let (rule, level) = (rule.clone(), level.to_owned());
         Self {
             news,
-            rule,
-            level,
+            rule: rule.clone(),
+            level: level.to_owned(),
             at,
             since: at,
             subject,
             count: 0,
-            devices,
-            is_escalated,
-            acknowledged_by,
-            comment,
-            threads,
+            devices: Vec::new(),
+            is_escalated: false,
+            acknowledged_by: None,
+            comment: None,
+            threads: Vec::new(),
         }
     }
 

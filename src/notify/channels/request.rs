@@ -54,11 +54,17 @@ impl Request {
     /// Takes on the present settings of the channel that it was made for.
     pub fn follow(&mut self, current: &Channel, transport: &Transport) {
         match self {
-            Self::Call { webhook, .. } => current.kind().webhook().into_iter().for_each(|it| *webhook = it),
+            Self::Call { webhook, .. } => {
+                if let Some(current) = current.kind().webhook() {
+                    *webhook = current;
+                }
+            }
             Self::Publish { topic, values, .. } => {
-                let filled =
-                    values.as_ref().zip(current.mqtt.as_ref()).map(|(values, it)| values.topic(it, &transport.router));
-                filled.into_iter().flatten().for_each(|it| *topic = it);
+                if let (Some(values), Some(template)) = (values, &current.mqtt)
+                    && let Ok(filled) = values.topic(template, &transport.router)
+                {
+                    *topic = filled;
+                }
             }
             Self::Notices { channel, .. } => **channel = current.clone(),
         }

@@ -164,6 +164,12 @@ pub async fn subscribe(connection: &mut Connection, filter: &str) -> Result<(), 
     refusal.await?.map_or(Ok(()), |reason| Err(MqttError::Refused { what, reason }))
 }
 
+/// Waits for the broker to answer a publish to `topic`, and returns its reason for refusing it, if it does.
+pub async fn publish_refusal(connection: &mut Connection, topic: &str) -> Result<Option<String>, MqttError> {
+    let pick = |incoming| if let Incoming::Published { refusal, .. } = incoming { Some(refusal) } else { None };
+    wait_for(connection, topic, pick).await
+}
+
 /// Reads packets until `pick` returns a value or the time limit passes. `what` names the request in the error.
 pub async fn wait_for<T>(
     connection: &mut Connection,

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::broker::{BrokerTester, disconnect, subscribe, wait_for};
+use super::broker::{BrokerTester, disconnect, publish_refusal, subscribe, wait_for};
 use super::finding::Finding;
 use crate::engine::ingest::watermark_topic;
 use crate::mqtt::{Connection, Incoming, MqttError, Qos, Session};
@@ -43,11 +43,10 @@ async fn count_kept(tester: &BrokerTester<'_>) -> Result<usize, MqttError> {
     disconnect(sender).await;
 
     let mut subscriber = resume().await?;
-    let counted = async {
-        sent?;
-        count(&mut subscriber).await
-    }
-    .await;
+    let counted = match sent {
+        Ok(()) => count(&mut subscriber).await,
+        Err(error) => Err(error),
+    };
     tester.components.broker.end_session(subscriber, &tester.name).await.ok();
     counted
 }
@@ -59,12 +58,9 @@ async fn send(connection: &mut Connection, topic: &str) -> Result<(), MqttError>
             connection.publish(topic, "burst".into(), Qos::AtLeastOnce)?;
             sent += 1;
         }
-        let refusal = wait_for(connection, topic, |incoming| match incoming {
-            Incoming::Published { refusal, .. } => Some(refusal),
-            _ => None,
-        });
+        let refusal = publish_refusal(connection, topic).await?;
         // A broker may report that its queue is full. That is no failure here, since the count will show it.
-        if let Some(reason) = refusal.await?.filter(|reason| reason != "QuotaExceeded") {
+        if let Some(reason) = refusal.filter(|reason| reason != "QuotaExceeded") {
             return Err(MqttError::Refused { what: format!("a message to {topic}"), reason });
         }
     }

@@ -4,10 +4,10 @@
 //! it accepts the message. MQTT lets a broker deliver after either half, so an offer is first tried on the watermark
 //! topic, and no other topic is tried if the broker delivers that one.
 
-use super::broker::{BrokerTester, disconnect, wait_for};
+use super::broker::{BrokerTester, disconnect, publish_refusal};
 use super::finding::{Finding, Verdict};
 use crate::engine::ingest::PUBLISHED_TOPICS;
-use crate::mqtt::{Incoming, MqttError};
+use crate::mqtt::MqttError;
 
 const CHECK: &str = "publishing";
 /// A placeholder for the device or the service in a topic.
@@ -57,11 +57,7 @@ pub async fn publishing(tester: &BrokerTester<'_>, can_offer: bool, product: Opt
 async fn offer(tester: &BrokerTester<'_>, topic: &str) -> Result<Option<String>, MqttError> {
     let mut connection = tester.connect().await?;
     connection.test_publish(topic)?;
-    let refusal = wait_for(&mut connection, topic, |incoming| match incoming {
-        Incoming::Published { refusal, .. } => Some(refusal),
-        _ => None,
-    });
-    let refusal = refusal.await;
+    let refusal = publish_refusal(&mut connection, topic).await;
     disconnect(connection).await;
     refusal
 }

@@ -137,8 +137,8 @@ fn module(params: Json<'_>) -> String {
 
 /// A member's text, cut to what a note may carry. An empty one counts as absent.
 fn text(object: Json<'_>, name: &str) -> Option<String> {
-    let text = object.get(name)?.text()?;
-    (1..=MAX_NOTE_TEXT).rev().find_map(|end| text.get(..end)).map(String::from)
+    let text = object.get(name)?.text().filter(|text| !text.is_empty())?;
+    Some(text[..text.floor_char_boundary(MAX_NOTE_TEXT)].to_owned())
 }
 
 #[cfg(test)]

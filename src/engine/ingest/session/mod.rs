@@ -134,7 +134,7 @@ impl SessionManager {
     /// The broker is asked only if devices' connections are tracked, since nothing else depends on its uptime.
     async fn broker_uptime(&self) -> Option<Duration> {
         self.router.routes().iter().find(|route| route.ordered)?;
-        trial::uptime(&self.broker, &format!("{}-{}-trial", self.settings.mqtt.group, self.settings.instance)).await
+        trial::uptime(&self.broker, &self.trial_client_id()).await
     }
 
     async fn subscribe(
@@ -238,6 +238,10 @@ impl SessionManager {
         self.membership.ingest_client_id(&self.settings.instance)
     }
 
+    fn trial_client_id(&self) -> String {
+        format!("{}-{}-trial", self.settings.mqtt.group, self.settings.instance)
+    }
+
     fn give_up_sharing(&mut self, reason: String) -> anyhow::Error {
         anyhow!("connecting again without shared subscriptions: {}", self.sharing_failure.insert(reason))
     }
@@ -245,7 +249,7 @@ impl SessionManager {
     async fn run_trial(&self, plan: &SubscriptionPlan, version: Version) -> Trial {
         let (group, name) = (self.settings.mqtt.group.as_str(), format!("{}-trial", self.settings.instance));
         let setup = TrialSetup {
-            client_id: format!("{group}-{name}"),
+            client_id: self.trial_client_id(),
             topic: watermark_topic(group, &name, version),
             group: plan.shares().then_some(group),
             tries_retain_option: plan.tracks_retain_flag(),

@@ -6,7 +6,7 @@
 
 use std::time::Duration;
 
-use tokio::time::{Instant, timeout, timeout_at};
+use tokio::time::timeout;
 
 use super::plan::shared_filter;
 use crate::mqtt::{Broker, Connection, Grant, Incoming, Message, MqttError, Qos, Retained, Session, Subscription};
@@ -131,7 +131,7 @@ async fn round_trip(connection: &mut Connection, topic: &str, payload: &'static 
             return Ok(returned);
         }
         let arrival = find(connection, |incoming| message(incoming).filter(is_ours));
-        if let Ok(arrived) = timeout_at(Instant::now() + DELIVERY_TIMEOUT / SENDS, arrival).await {
+        if let Ok(arrived) = timeout(DELIVERY_TIMEOUT / SENDS, arrival).await {
             return arrived.map(|_| true);
         }
     }

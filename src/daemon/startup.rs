@@ -45,23 +45,23 @@ async fn try_open(components: &Components, store: &OnceLock<(Store, Membership)>
     membership.claim().await?;
     store.prepare().await?;
 
-    let facts = match redis.server_info().await {
+    let servers = match redis.server_info().await {
         Err(StoreError::Refused(cause)) => {
             tracing::warn!(
                 "cannot check Redis ({cause}); set notify-keyspace-events Ex and maxmemory-policy noeviction"
             );
             Vec::new()
         }
-        facts => facts?,
+        servers => servers?,
     };
-    facts.iter().for_each(warn_about_settings);
-    let announces_expiry = facts.iter().all(|server| server.announces_expiry() != Some(false));
+    servers.iter().for_each(warn_about_settings);
+    let announces_expiry = servers.iter().all(|server| server.announces_expiry() != Some(false));
     Ok(Opened { store: store.clone(), membership: membership.clone(), announces_expiry })
 }
 
-fn warn_about_settings(facts: &ServerInfo) {
-    let server = &facts.address;
-    match facts.announces_expiry() {
+fn warn_about_settings(info: &ServerInfo) {
+    let server = &info.address;
+    match info.announces_expiry() {
         Some(true) => {}
         Some(false) => tracing::warn!(
             server,
@@ -72,7 +72,7 @@ fn warn_about_settings(facts: &ServerInfo) {
             "CONFIG is denied, so expiry events cannot be checked; set notify-keyspace-events Ex, or the sweep works alone"
         ),
     }
-    if let Some(policy) = facts.eviction_policy() {
+    if let Some(policy) = info.eviction_policy() {
         tracing::error!(
             server,
             policy,

@@ -100,7 +100,7 @@ async fn receive(request: Request, limit: usize) -> Result<(Vec<u8>, Option<Sema
             let busy = |_| Problem::new(StatusCode::TOO_MANY_REQUESTS, "too many large requests are under way");
             permit = tokio::time::timeout(STALL_TIMEOUT, LARGE_BODIES.acquire()).await.map_err(busy)?.ok();
         }
-        // Others wait for a large body's permit, so it has to keep coming at some speed.
+        // Other requests wait for a large body's permit, so the body must arrive at a minimum rate.
         let earned = Duration::from_secs_f64(chunk.len() as f64 / SLOWEST_BYTES_A_SECOND);
         deadline = match permit {
             Some(_) if bytes.len() > MIB => (deadline + earned).min(Instant::now() + LARGE_STALL_TIMEOUT),

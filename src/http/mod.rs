@@ -1,5 +1,5 @@
-//! The HTTP server, what all routes share (access checks, the audit trail, error responses, paging and streams), and the API client
-//! that the command line uses.
+//! The HTTP server, what all routes share (access checks, the audit trail, error responses, paging and streams), and
+//! the API client that the command line uses.
 
 mod access;
 pub mod audit;

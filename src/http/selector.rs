@@ -12,7 +12,8 @@ use super::Scope;
 use super::problem::Problem;
 use crate::model::{ATTRIBUTE_PREFIX, Attributes, Key, Selector, Status};
 
-/// The selector in a request's query, narrowed to the caller's scope. As a route's `params`, it lists those parameters in the OpenAPI document.
+/// The selector in a request's query, narrowed to the caller's scope. As a route's `params`, it lists those parameters
+/// in the OpenAPI document.
 pub struct SelectorQuery(pub Selector);
 
 impl<S: Sync> FromRequestParts<S> for SelectorQuery {

@@ -59,7 +59,7 @@ pub struct Notice {
 pub enum Subject {
     Devices {
         state: DeviceState,
-        /// How many devices behind gateways they stand for.
+        /// How many devices behind these gateways are covered by their alarms.
         covered: u64,
         /// In a resolution: every device has left the state. Otherwise some alarms were withdrawn or the like.
         have_recovered: bool,
@@ -106,7 +106,7 @@ pub struct DeviceDescription {
     pub last_seen: Option<Millis>,
 }
 
-/// A notice with what the channels that programs read need besides.
+/// A notice, with the extra data that webhooks, MQTT and Alertmanager need.
 #[derive(Clone)]
 pub struct Notification {
     pub notice: Notice,
@@ -122,7 +122,7 @@ pub struct Notification {
 #[derive(Clone)]
 pub struct AlarmDetails {
     pub id: String,
-    /// What tells it from the rule's other alarms. They never change.
+    /// The labels that identify it among the rule's alarms. They never change.
     pub labels: Vec<(&'static str, String)>,
     pub summary: String,
     pub reason: &'static str,
@@ -154,7 +154,7 @@ impl DeviceDescription {
 }
 
 impl Notice {
-    /// A notice about no device in particular, with nothing said of who handles it.
+    /// A notice with no devices, no acknowledgement and no earlier message.
     pub fn new(news: News, rule: &Key, level: &str, at: Millis, subject: Subject) -> Self {
         Self {
             news,

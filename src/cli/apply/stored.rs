@@ -34,7 +34,8 @@ impl Export {
     }
 }
 
-/// The stored items of a section that a file would have. A silence that does not recur is somebody's of the moment.
+/// The stored items of a section, as a file would give them. One-off silences are left out: operators create those
+/// by hand, so they are neither exported nor pruned.
 pub async fn items(client: &Client, section: &'static Section) -> anyhow::Result<Vec<Item>> {
     let mut items = Vec::new();
     for mut listed in client.list::<Map<String, Value>>(&[section.name], &(), usize::MAX).await?.items {

@@ -87,7 +87,8 @@ impl Caller {
         Self { name: format!("({name})"), grant: Grant { role, scope: None }, credential }
     }
 
-    /// The name to record for what it does, if it is a person or a key. A person cannot give another name.
+    /// The name to record as the author of an action. For a signed-in user it is always the user's own. For any other
+    /// caller it is `given`, or else the name of its API key.
     pub fn sign(&self, given: Option<String>) -> Option<String> {
         let own = self.credential.is_stored().then(|| self.name.clone());
         if self.credential.is_sent_by_browser() { own } else { given.or(own) }

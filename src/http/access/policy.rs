@@ -18,7 +18,7 @@ pub struct RoutePolicy {
     pub reach: Reach,
 }
 
-/// Which devices a route tells of or acts on.
+/// Which devices a route reads or changes.
 #[derive(Clone, Copy)]
 pub enum Reach {
     Nothing,

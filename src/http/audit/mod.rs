@@ -38,7 +38,7 @@ struct Draft {
     /// The request's path names a collection, and the name of what it creates is still to be added to the target.
     is_unnamed: bool,
     /// The handler has found that the request changes nothing.
-    is_void: bool,
+    changes_nothing: bool,
 }
 
 pub async fn record(
@@ -52,7 +52,7 @@ pub async fn record(
     };
     let entry = AuditEntry::of_request(&caller.name, request.method(), path.as_str(), request.uri().path());
     let is_unnamed = !path.as_str().contains('{');
-    let draft = Draft { store: AuditStore::new(&api), entry, stored: None, is_unnamed, is_void: false };
+    let draft = Draft { store: AuditStore::new(&api), entry, stored: None, is_unnamed, changes_nothing: false };
     let handle = async {
         save().await?;
         let response = next.run(request).await;
@@ -60,7 +60,7 @@ pub async fn record(
         // After a server error the change may have been made or not, so its entry stays as it is.
         edit(|draft| {
             draft.entry.completed = status.is_success();
-            draft.is_void |= status.is_client_error();
+            draft.changes_nothing |= status.is_client_error();
         });
         if let Err(error) = save().await {
             tracing::warn!("cannot complete an entry of the audit trail: {error}");
@@ -70,7 +70,7 @@ pub async fn record(
     CURRENT.scope(Arc::new(Mutex::new(draft)), handle).await
 }
 
-/// What devices say of themselves is no change, and would crowd everything else out of the trail.
+/// Whether the request needs an entry. Devices' reports and replies get none, since they would fill the trail.
 fn is_change(request: &Request, route: &str, caller: &Caller) -> bool {
     let mut query = url::form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes());
     let is_dry_run = query.any(|(name, value)| name == "dryRun" && value == "true");
@@ -94,11 +94,11 @@ pub fn note_item<T: Serialize>(name: &str, before: Option<&T>, after: Option<&T>
 /// Notes what the request changes, in place of any earlier note. With no changes, the request leaves no entry.
 pub fn note_changes(changes: Changes) {
     edit(|draft| {
-        (draft.is_void, draft.entry.changes) = (changes.is_empty() && draft.entry.action != "create", changes)
+        (draft.changes_nothing, draft.entry.changes) = (changes.is_empty() && draft.entry.action != "create", changes)
     });
 }
 
-/// Notes figures or words about a request that has no one item, such as how many alarms it has acknowledged.
+/// Notes the outcome of a request that is not about a single item, such as how many alarms it has acknowledged.
 pub fn note_facts(facts: impl Serialize) {
     note_changes(Changes::between("", &json!(null), &json!(facts)));
 }
@@ -107,8 +107,8 @@ pub fn note_facts(facts: impl Serialize) {
 pub async fn save() -> StoreResult<()> {
     let Ok(draft) = CURRENT.try_with(Arc::clone) else { return Ok(()) };
     let (store, at, old, new) = {
-        let Draft { store, entry, stored, is_void, .. } = &*lock(&draft);
-        (store.clone(), entry.micros, stored.clone(), (!is_void).then(|| entry.encode()))
+        let Draft { store, entry, stored, changes_nothing, .. } = &*lock(&draft);
+        (store.clone(), entry.micros, stored.clone(), (!changes_nothing).then(|| entry.encode()))
     };
     if old != new {
         store.replace(at, old.as_deref(), new.as_deref()).await?;

@@ -18,7 +18,7 @@ use crate::notify::TemplateValues;
 use crate::notify::wording::{Text, escape_html};
 use crate::runtime::settings::{Settings, SmtpSecurity};
 
-/// No server asks for this. It keeps a mailbox readable.
+/// This limit is ours and not a server's. It keeps a burst of alarms from flooding a mailbox.
 const PACE: Pace = Pace::new(5, 10_000);
 const MAX_REFERENCES: usize = 50;
 

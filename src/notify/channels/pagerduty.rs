@@ -22,7 +22,7 @@ pub(super) struct PagerDutyChannel<'a> {
 }
 
 impl PagerDutyChannel<'_> {
-    /// The events that tell of a notice. One that no resolution will follow is resolved at once.
+    /// The API events for a notice. An alert that no resolution will follow is resolved at once.
     fn events(&self, notice: &Notice, content: &Content) -> Vec<Value> {
         let dedup_key = notice.threads.first().map_or(content.id, String::as_str);
         let event = |action: &str| json!({"routing_key": self.key, "event_action": action, "dedup_key": dedup_key});

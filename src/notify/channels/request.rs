@@ -51,7 +51,7 @@ impl Request {
         self.kind().send(Content { id, body: self.stored_body(), values, notices, wording }, transport).await
     }
 
-    /// Takes on the present settings of the channel that it was made for.
+    /// Updates it to the current settings of the channel that it was made for.
     pub fn follow(&mut self, current: &Channel, transport: &Transport) {
         match self {
             Self::Call { webhook, .. } => {
@@ -110,7 +110,7 @@ impl Request {
         }
     }
 
-    /// How much of a digest's room its line takes.
+    /// The fraction of a digest's length limit that its line takes up.
     pub(in crate::notify) fn share_of_digest(&self) -> f64 {
         // This allows for the line's time, and for the digest's heading.
         const MARGIN: usize = 16;
@@ -120,7 +120,7 @@ impl Request {
         }
     }
 
-    /// Whether it answers an alert that was opened under another key than the channel has now.
+    /// Whether it follows up a PagerDuty alert that was opened under another routing key than the channel has now.
     pub fn answers_other_key(&self, current: &Channel) -> bool {
         matches!(self, Self::Notices { channel, notices }
             if channel.pagerduty != current.pagerduty && notices.iter().all(|notice| !notice.threads.is_empty()))

@@ -78,7 +78,7 @@ impl ChannelKind for WebhookChannel<'_> {
         Some(Request::Call { webhook: self.0.clone(), values, body })
     }
 
-    /// A chat service has its limit also when it is called with a template.
+    /// A webhook that posts to a known chat service gets that service's rate limit.
     fn pace(&self) -> Option<Pace> {
         let services =
             [(&slack::HOSTS[..], slack::PACE), (&dingtalk::HOSTS, dingtalk::PACE), (&feishu::HOSTS, feishu::PACE)];

@@ -1,4 +1,4 @@
-//! The `[audit]` and `[availability]` sections: how long the records for later questions are kept.
+//! The `[audit]` and `[availability]` sections: how long the audit trail and availability data are kept.
 
 use anyhow::ensure;
 use serde::Deserialize;

@@ -25,8 +25,8 @@ pub fn replay_file(path: &Path, format: &FileFormat, timeouts: &[Timeout]) -> an
         replay_sorted(&mut rows, &mut simulation, needs_total_order)?;
     }
     ensure!(!rows.devices().is_empty(), "there are no rows with a time below the header");
-    if rows.timeless_rows() > 0 {
-        output::notice(format!("Left out {} with no time.", humanize::count(rows.timeless_rows(), "row")));
+    if rows.rows_without_time() > 0 {
+        output::notice(format!("Left out {} with no time.", humanize::count(rows.rows_without_time(), "row")));
     }
     Ok(Outcome::new(timeouts, rows.devices(), simulation.finish()))
 }

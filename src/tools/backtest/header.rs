@@ -19,7 +19,7 @@ enum Field {
 impl Field {
     const ALL: [Self; 4] = [Self::Device, Self::Time, Self::Date, Self::Product];
 
-    /// Its headings, with those first that are more likely to be meant.
+    /// The headings that name this field, in order of preference.
     fn headings(self) -> &'static str {
         match self {
             Self::Device => {

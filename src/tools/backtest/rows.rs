@@ -19,7 +19,7 @@ use crate::features::devices::{is_padding, key_in_cell};
 use crate::model::{DEFAULT_PRODUCT, Key, Zone};
 
 /// The header must end within this many bytes.
-const HEADER_REACH: u64 = 1 << 18;
+const MAX_HEADER_BYTES: u64 = 1 << 18;
 /// A row that is appended to the file. If it is not read as a row of its own, a quote was left open.
 const LAST_ROW: &str = "\n\0";
 
@@ -42,7 +42,7 @@ struct Source<'a> {
     file: &'a File,
     encoding: &'static Encoding,
     header: Header,
-    timeless_rows: Cell<u64>,
+    rows_without_time: Cell<u64>,
 }
 
 /// The cells of a row that matter.
@@ -55,7 +55,7 @@ struct Cells<'a> {
 impl<'a> Rows<'a> {
     pub fn new(file: &'a File, format: &FileFormat) -> anyhow::Result<Self> {
         let mut start = Vec::new();
-        text(file, format.encoding)?.take(HEADER_REACH).read_to_end(&mut start)?;
+        text(file, format.encoding)?.take(MAX_HEADER_BYTES).read_to_end(&mut start)?;
         let start = String::from_utf8_lossy(&start);
         let header = Header::find(&start, &format.columns).map_err(|cause| {
             match start.contains(char::REPLACEMENT_CHARACTER) {
@@ -63,7 +63,7 @@ impl<'a> Rows<'a> {
                 false => anyhow!(cause),
             }
         })?;
-        let source = Source { file, encoding: format.encoding, header, timeless_rows: Cell::new(0) };
+        let source = Source { file, encoding: format.encoding, header, rows_without_time: Cell::new(0) };
         let time_format = format.time_format.map_or_else(|| source.find_time_format(), |given| Ok(Some(given)))?;
         let times = TimeReader::new(time_format, format.time_zone.clone());
         Ok(Self { source, times, devices: Numbering::default(), products: Numbering::default() })
@@ -79,8 +79,8 @@ impl<'a> Rows<'a> {
     }
 
     /// How many rows the last reading left out because they have no time, as a row of totals or of units has none.
-    pub fn timeless_rows(&self) -> u64 {
-        self.source.timeless_rows.get()
+    pub fn rows_without_time(&self) -> u64 {
+        self.source.rows_without_time.get()
     }
 
     /// Reads from the first row on, until `take` breaks.
@@ -116,7 +116,7 @@ impl Source<'_> {
         let mut text = text(self.file, self.encoding)?;
         io::copy(&mut text.by_ref().take(end), &mut io::sink())?;
         let mut reader = csv_reader(text.chain(LAST_ROW.as_bytes()), delimiter);
-        self.timeless_rows.set(0);
+        self.rows_without_time.set(0);
         let (mut row, mut joined) = (StringRecord::new(), String::new());
         loop {
             let start = end + reader.position().byte();
@@ -131,7 +131,7 @@ impl Source<'_> {
             let mut cells = Cells { device: cell(device), time: cell(time), product: product.map(cell) };
             if cells.time.is_empty() {
                 let is_blank = (0..row.len()).all(|index| cell(index).is_empty());
-                self.timeless_rows.update(|count| count + u64::from(!is_blank));
+                self.rows_without_time.update(|count| count + u64::from(!is_blank));
                 continue;
             }
             // Files that were joined have the header more than once.

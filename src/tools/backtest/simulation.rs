@@ -107,7 +107,7 @@ impl Trial {
         state.is_trained = learned.trained;
     }
 
-    /// What the product's trained devices have shown. Like the daemon, it works that out only from time to time.
+    /// The timeout for the product's untrained devices. As in the daemon, it is recomputed only from time to time.
     fn typical_timeout(&mut self, product: u16) -> Option<DurationMs> {
         let product = entry(&mut self.products, product.into());
         product.reports += 1;

@@ -1,4 +1,4 @@
-//! Copies the Redis keys that have the same name and content in any set-up.
+//! Copies the Redis keys that a backup holds besides the devices, as they are.
 
 use anyhow::bail;
 use serde::{Deserialize, Serialize};
@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::file::{Binary, Line, Writer};
 use crate::redis::{Priority, Redis, Value};
 
-/// What a backup holds beside the devices: the starts of names, after `presenced:` and the hash tag.
+/// The prefixes of the keys' names, after `presenced:` and the hash tag.
 ///
 /// Alarms, incidents, scene runs, batches and deliveries are left out. They are work in progress, whose many keys could
 /// not be read consistently beside a running daemon.
@@ -73,7 +73,7 @@ pub async fn copy_out(redis: &Redis, file: &mut Writer) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Doing it twice does no harm.
+/// It is idempotent, so a restore that was cut short can be run again.
 pub async fn copy_in(redis: &Redis, KeyPart { name, kind, items }: KeyPart) -> anyhow::Result<()> {
     let mut items = Vec::from_iter(items.into_iter().map(|Binary(bytes)| Value::from(bytes)));
     let command = match kind {

@@ -54,7 +54,7 @@ enum Misfit {
 struct Measured<'a> {
     key: &'a Key,
     device: &'a SampledDevice,
-    /// How it reports, worded to follow its key.
+    /// Such as `reports every 1m, loses 5%`.
     habit: String,
     /// What is wrong with its timeout, and the one that would fit.
     misfit: Option<(Misfit, DurationMs)>,
@@ -166,7 +166,8 @@ impl SampledDevice {
     }
 }
 
-/// About some devices of one product, each with the timeout that would fit it. `measured` is of the whole product.
+/// The warning for some devices of one product, each given with the timeout that would fit it. `measured` is how many
+/// of the product's devices were measured.
 fn warning(misfit: Misfit, mut group: Vec<(DurationMs, &Measured)>, measured: usize) -> Finding {
     group.sort_by_key(|(fitting, _)| std::cmp::Reverse(*fitting));
     let (longest, Measured { device, .. }) = group[0];

@@ -39,20 +39,20 @@ pub async fn check(components: &Components, name: &str) -> (Vec<Finding>, Option
     let store = components.store(partitions);
 
     let asked = model::now();
-    let facts = redis.server_info().await;
+    let servers = redis.server_info().await;
     let while_asked = asked..=model::now();
     match try_writing(redis, name).await.and(store.try_reporting().await) {
         Ok(()) => {
             findings.push(Finding::ok("scripts", "a script ran and wrote"));
-            findings.push(expiry(components, &store, name, facts.as_deref().unwrap_or_default()).await);
+            findings.push(expiry(components, &store, name, servers.as_deref().unwrap_or_default()).await);
         }
         Err(error) => findings.push(diagnose(components, "scripts", &error)),
     }
     let devices = store.count_devices().await.unwrap_or_default();
-    match facts {
-        Ok(facts) => {
-            let share = devices.div_ceil(facts.len().max(1) as u64);
-            findings.extend(facts.iter().flat_map(|one| server::evaluate(one, &while_asked, share)));
+    match servers {
+        Ok(servers) => {
+            let share = devices.div_ceil(servers.len().max(1) as u64);
+            findings.extend(servers.iter().flat_map(|one| server::evaluate(one, &while_asked, share)));
         }
         Err(error) => findings.push(Finding::warning(
             "redis settings",
@@ -109,7 +109,7 @@ fn local_mode_hint(settings: &RedisSettings, cause: &str) -> Option<String> {
     })
 }
 
-async fn expiry(components: &Components, store: &Store, name: &str, facts: &[ServerInfo]) -> Finding {
+async fn expiry(components: &Components, store: &Store, name: &str, servers: &[ServerInfo]) -> Finding {
     const CHECK: &str = "expiry events";
     if !components.settings.expiry.subscribe {
         return Finding::ok(CHECK, "not used: expiry.subscribe is false, so the sweep works alone");
@@ -121,18 +121,18 @@ async fn expiry(components: &Components, store: &Store, name: &str, facts: &[Ser
     };
     let arrived = matches!(timeout(EVENT_TIMEOUT, arrival).await, Ok(Ok(_)));
     // The test key exercises only one node of a cluster, so the other nodes are judged by their settings.
-    let silent = facts.iter().find(|facts| facts.announces_expiry() == Some(false));
+    let silent = servers.iter().find(|info| info.announces_expiry() == Some(false));
     let enable = |flags: &str| format!("in redis.conf: notify-keyspace-events {}Ex", flags.replace(['E', 'x'], ""));
     let allow =
         format!("ACL SETUSER {} +subscribe &__keyevent@{}__:expired", user(components), components.redis.database());
     let lost = "a key expired, and no event arrived";
     let finding = match silent {
         None if arrived => return Finding::ok(CHECK, "a key expired, and its event arrived"),
-        Some(facts) => {
-            let flags = facts.notify_keyspace_events.as_deref().unwrap_or_default();
-            Finding::failure(CHECK, format!("{} sends none", facts.address), enable(flags))
+        Some(info) => {
+            let flags = info.notify_keyspace_events.as_deref().unwrap_or_default();
+            Finding::failure(CHECK, format!("{} sends none", info.address), enable(flags))
         }
-        None if facts.iter().any(|facts| facts.announces_expiry().is_some()) => Finding::failure(CHECK, lost, allow),
+        None if servers.iter().any(|info| info.announces_expiry().is_some()) => Finding::failure(CHECK, lost, allow),
         None => Finding::failure(CHECK, lost, enable("")).and([allow]),
     };
     finding.and(["or, to work by the sweep alone, set expiry.subscribe = false"])

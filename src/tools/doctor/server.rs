@@ -14,48 +14,47 @@ const TOLERATED_SKEW: Millis = 1000;
 const OUTAGE_BYTES: u64 = 500;
 const MIB: u64 = 1 << 20;
 
-/// `while_asked` spans this machine's time from sending the query to getting `facts`, for comparing the clocks.
+/// `while_asked` spans this machine's time from sending the query to getting `info`, for comparing the clocks.
 /// `devices` is this server's share of the fleet.
-pub fn evaluate(facts: &ServerInfo, while_asked: &RangeInclusive<Millis>, devices: u64) -> Vec<Finding> {
-    let skew = clock(facts.number("server_time_usec").map(|micros| (micros / 1000) as Millis), while_asked);
-    let findings =
-        version(facts).into_iter().chain([eviction(facts), persistence(facts), memory(facts, devices), skew]);
-    let is_one_of_many = facts.number("cluster_enabled") == Some(1);
-    let named = |finding: Finding| Finding { detail: format!("{}: {}", facts.address, finding.detail), ..finding };
-    findings.map(|finding| if is_one_of_many { named(finding) } else { finding }).collect()
+pub fn evaluate(info: &ServerInfo, while_asked: &RangeInclusive<Millis>, devices: u64) -> Vec<Finding> {
+    let skew = clock(info.number("server_time_usec").map(|micros| (micros / 1000) as Millis), while_asked);
+    let findings = version(info).into_iter().chain([eviction(info), persistence(info), memory(info, devices), skew]);
+    let is_cluster_node = info.number("cluster_enabled") == Some(1);
+    let named = |finding: Finding| Finding { detail: format!("{}: {}", info.address, finding.detail), ..finding };
+    findings.map(|finding| if is_cluster_node { named(finding) } else { finding }).collect()
 }
 
-fn version(facts: &ServerInfo) -> Option<Finding> {
-    let version = facts.get("redis_version")?;
+fn version(info: &ServerInfo) -> Option<Finding> {
+    let version = info.get("redis_version")?;
     let is_old = version.split('.').filter_map(|part| part.parse::<u32>().ok()).lt(OLDEST_VERSION);
     is_old.then(|| {
         Finding::failure("version", format!("Redis {version} is too old"), "install Redis 6.2 or later, or Valkey")
     })
 }
 
-fn eviction(facts: &ServerInfo) -> Finding {
+fn eviction(info: &ServerInfo) -> Finding {
     const CHECK: &str = "eviction";
-    match facts.eviction_policy() {
+    match info.eviction_policy() {
         Some(policy) => Finding::failure(
             CHECK,
             format!("with {policy}, a full Redis drops keys, and live devices are called offline"),
             "in redis.conf: maxmemory-policy noeviction",
         ),
-        None if facts.get("maxmemory_policy").is_some() => Finding::ok(CHECK, "no key is ever evicted"),
+        None if info.get("maxmemory_policy").is_some() => Finding::ok(CHECK, "no key is ever evicted"),
         None => Finding::unknown(CHECK, "the server does not tell its policy, which must be noeviction"),
     }
 }
 
-fn persistence(facts: &ServerInfo) -> Finding {
+fn persistence(info: &ServerInfo) -> Finding {
     const CHECK: &str = "persistence";
-    if ["aof_last_write_status", "rdb_last_bgsave_status"].iter().any(|field| facts.get(field) == Some("err")) {
+    if ["aof_last_write_status", "rdb_last_bgsave_status"].iter().any(|field| info.get(field) == Some("err")) {
         return Finding::failure(
             CHECK,
             "the last write to disk failed",
             "free space in Redis's `dir`, and let Redis write there",
         );
     }
-    match facts.number("aof_enabled") {
+    match info.number("aof_enabled") {
         Some(0) => Finding::warning(
             CHECK,
             "a crash of Redis loses devices, rules and undelivered events, back to its last snapshot if it has one",
@@ -66,11 +65,11 @@ fn persistence(facts: &ServerInfo) -> Finding {
     }
 }
 
-fn memory(facts: &ServerInfo, devices: u64) -> Finding {
+fn memory(info: &ServerInfo, devices: u64) -> Finding {
     const CHECK: &str = "memory";
-    let cap = facts.number("maxmemory").filter(|&bytes| bytes > 0);
-    let limit = cap.or(facts.number("total_system_memory")).filter(|&bytes| bytes > 0);
-    let Some((used, limit)) = facts.number("used_memory").zip(limit) else {
+    let cap = info.number("maxmemory").filter(|&bytes| bytes > 0);
+    let limit = cap.or(info.number("total_system_memory")).filter(|&bytes| bytes > 0);
+    let Some((used, limit)) = info.number("used_memory").zip(limit) else {
         return Finding::unknown(CHECK, "the server does not tell its limit");
     };
     let whose = if cap.is_some() { "maxmemory" } else { "the machine's memory" };

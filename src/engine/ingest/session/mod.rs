@@ -38,7 +38,8 @@ use trial::{Trial, TrialSetup};
 /// In MQTT 3.1.1 a broker can refuse a message only by closing the connection. When this many connections in a row
 /// end with no probe answered, the watermark topic counts as forbidden.
 const MAX_UNANSWERED_CONNECTIONS: usize = 3;
-const RECORDING_PATIENCE: Duration = Duration::from_millis(250);
+/// How long a new session stays open while Redis has not recorded that the old one was missing.
+const RECORDING_TIMEOUT: Duration = Duration::from_millis(250);
 
 /// Opens and closes the ingest connection, and remembers what earlier connections showed about the broker.
 pub struct SessionManager {
@@ -101,7 +102,7 @@ impl SessionManager {
             // A missing session may be the only sign that the broker has restarted. Unless Redis records that at once, the
             // new session is ended. If this daemon died, its next run would otherwise find it and suspect nothing.
             let mut recording = pin!(self.record_lost_connections(false));
-            let early = timeout(RECORDING_PATIENCE, &mut recording).await;
+            let early = timeout(RECORDING_TIMEOUT, &mut recording).await;
             if !matches!(early, Ok(Ok(()))) {
                 broker.end_session(connection, &client_id).await?;
                 match early {

@@ -128,7 +128,7 @@ impl DateOrderSearch {
         Ok(if self.found.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
     }
 
-    /// The error is a time that stays ambiguous. Within a single day, either order gives the same gaps.
+    /// The error holds the text of an ambiguous time. Within a single day, either order gives the same gaps.
     pub fn finish(self) -> Result<Option<TimeFormat>, String> {
         match (self.found, self.undecided) {
             (None, Some((_, text))) if self.has_other_dates => Err(text),

@@ -6,6 +6,7 @@
 
 use std::os::fd::{AsFd, OwnedFd};
 use std::pin::Pin;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
@@ -15,7 +16,7 @@ use rumqttc::v5::mqttbytes::v5::{
     RetainForwardRule, Subscribe, SubscribeProperties, Unsubscribe,
 };
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
-use tokio::time::{Instant, Sleep, sleep};
+use tokio::time::{Instant, Sleep, sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::abilities::Abilities;
@@ -28,13 +29,21 @@ pub(super) const KEEP_ALIVE: Duration = Duration::from_secs(30);
 /// The connection counts as dead if nothing arrives for a whole interval after a ping.
 const PING_INTERVAL: Duration = Duration::from_secs(4);
 const READ_SIZE: usize = 256 * 1024;
+/// While reading is paused, only this many bytes wake the process. It is a few milliseconds of a broker at full speed.
+const PAUSED_BYTES: usize = 128 * 1024;
+/// The size of the shortest acknowledgement.
+const ACK_BYTES: usize = 4;
+/// How long an acknowledgement may wait unread for those after it.
+const ACK_WAIT: Duration = Duration::from_millis(10);
+/// For how long each acknowledgement is read at once, after they have not all come within [`ACK_WAIT`].
+const PROMPT_ACKS: Duration = Duration::from_millis(200);
 /// A filter that is never subscribed to. An UNSUBSCRIBE from it changes nothing, but gets an answer with a packet
 /// id.
 const RECEIPT_FILTER: &str = "presenced/receipt";
 
 pub struct Connection {
     /// The TCP socket under the reader and the writer.
-    socket: OwnedFd,
+    socket: Arc<OwnedFd>,
     reader: Box<dyn AsyncRead + Send + Unpin>,
     writer: Box<dyn AsyncWrite + Send + Unpin>,
     inbound: BytesMut,
@@ -43,6 +52,7 @@ pub struct Connection {
     ping: Pin<Box<Sleep>>,
     ping_interval: Duration,
     received_since_ping: bool,
+    acks_were_late: Option<Instant>,
     last_id: PacketId,
     requests: Requests,
     abilities: Abilities,
@@ -60,7 +70,7 @@ impl Connection {
     ) -> Self {
         let (reader, writer) = tokio::io::split(stream);
         Self {
-            socket,
+            socket: socket.into(),
             reader: Box::new(reader),
             writer: Box::new(writer),
             inbound: BytesMut::new(),
@@ -69,6 +79,7 @@ impl Connection {
             ping: Box::pin(sleep(PING_INTERVAL)),
             ping_interval: PING_INTERVAL,
             received_since_ping: true,
+            acks_were_late: None,
             last_id: 0,
             requests: Requests::default(),
             abilities,
@@ -234,9 +245,31 @@ impl Connection {
         self.ping_if_due()
     }
 
+    /// Whether [`Connection::exchange_for_acks`] is worth calling. A distant broker takes too long, and one that uses
+    /// Nagle's algorithm holds back its later acknowledgements until we have answered the first.
+    pub(super) fn gathers_acks(&self) -> bool {
+        self.acks_were_late.is_none_or(|at| at.elapsed() > PROMPT_ACKS)
+    }
+
+    /// Sends what is queued, and reads once this many acknowledgements have arrived. A broker sends each in a segment of
+    /// its own, and waking for each would cost more than all other work on a message. Safe to cancel.
+    pub(super) async fn exchange_for_acks(&mut self, count: usize) -> Result<(), MqttError> {
+        let socket = self.socket.clone();
+        let _low_water = RecvLowWaterGuard::new(socket.as_fd(), count * ACK_BYTES);
+        let exchanges = async {
+            while self.unsent {
+                self.exchange().await?;
+            }
+            self.exchange().await
+        };
+        let outcome = timeout(ACK_WAIT, exchanges).await;
+        self.acks_were_late = outcome.is_err().then(Instant::now);
+        outcome.unwrap_or(Ok(()))
+    }
+
     /// Sleeps while messages collect in the socket, so that one read gets them all. Safe to cancel.
     pub async fn pause_reading(&mut self, time: Duration) {
-        let _low_water = RecvLowWaterGuard::new(self.socket.as_fd());
+        let _low_water = RecvLowWaterGuard::new(self.socket.as_fd(), PAUSED_BYTES);
         sleep(time).await;
     }
 
@@ -286,10 +319,7 @@ impl Connection {
             tokio::io::copy(&mut self.reader, &mut tokio::io::sink()).await.ok();
             std::io::Result::Ok(())
         };
-        tokio::time::timeout(Duration::from_secs(2), shutdown)
-            .await
-            .map_err(MqttError::network)?
-            .map_err(MqttError::network)
+        timeout(Duration::from_secs(2), shutdown).await.map_err(MqttError::network)?.map_err(MqttError::network)
     }
 
     fn ping_if_due(&mut self) -> Result<(), MqttError> {

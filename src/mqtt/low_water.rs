@@ -5,15 +5,13 @@
 
 use std::os::fd::{AsRawFd, BorrowedFd};
 
-/// Enough for a few milliseconds of a broker at full speed. More than this still wakes the poller.
-const LOW_WATER_BYTES: libc::c_int = 128 * 1024;
-
-/// The socket does not become readable until this is dropped, and then does so at once if anything has arrived.
+/// The socket becomes readable only once it has this many bytes. When the guard is dropped, it does so at once if
+/// anything has arrived.
 pub struct RecvLowWaterGuard<'a>(BorrowedFd<'a>);
 
 impl<'a> RecvLowWaterGuard<'a> {
-    pub fn new(socket: BorrowedFd<'a>) -> Self {
-        set_low_water_mark(socket, LOW_WATER_BYTES);
+    pub fn new(socket: BorrowedFd<'a>, bytes: usize) -> Self {
+        set_low_water_mark(socket, bytes as libc::c_int);
         Self(socket)
     }
 }

@@ -37,7 +37,8 @@ struct Call {
     done: oneshot::Sender<Result<Refusals, MqttError>>,
 }
 
-/// The messages that were refused, each by its index in the call.
+/// The messages that were refused, each by its index in the call. If the connection was lost, those that had no answer
+/// come last.
 type Refusals = Vec<(usize, MqttError)>;
 
 /// Owns the connection behind a [`Publisher`].
@@ -66,9 +67,19 @@ impl Publisher {
     /// Publishes messages that do not depend on each other: one that is refused does not stop the rest.
     pub async fn publish_each(&self, messages: Vec<Outgoing>) -> Result<Refusals, MqttError> {
         match self.call(messages.clone(), false).await {
-            Err(MqttError::ConnectionLost) => self.publish_singly(messages).await,
+            outcome if is_lost(&outcome) => self.publish_singly(messages).await,
             outcome => outcome,
         }
+    }
+
+    /// Makes one attempt at each message, in order, and returns the outcome of each.
+    pub async fn attempt_each(&self, messages: Vec<Outgoing>) -> Vec<Result<(), MqttError>> {
+        let mut outcomes = vec![Ok(()); messages.len()];
+        match self.call(messages, false).await {
+            Ok(failures) => failures.into_iter().for_each(|(index, error)| outcomes[index] = Err(error)),
+            Err(error) => outcomes.fill(Err(error)),
+        }
+        outcomes
     }
 
     /// Like [`Publisher::publish_each`], but it fails if a message was over a quota, since that may be accepted later.
@@ -87,7 +98,7 @@ impl Publisher {
         'messages: for (index, message) in messages.into_iter().enumerate() {
             for _ in 0..MAX_DISCONNECTS {
                 match self.call(vec![message.clone()], false).await {
-                    Err(MqttError::ConnectionLost) => continue,
+                    outcome if is_lost(&outcome) => continue,
                     outcome => refusals.extend(outcome?.pop().map(|(_, refusal)| (index, refusal))),
                 }
                 continue 'messages;
@@ -125,6 +136,11 @@ impl Publisher {
     }
 }
 
+fn is_lost(outcome: &Result<Refusals, MqttError>) -> bool {
+    let error = outcome.as_ref().map_or_else(Some, |refusals| refusals.last().map(|(_, error)| error));
+    matches!(error, Some(MqttError::ConnectionLost))
+}
+
 impl PublisherTask {
     pub async fn run(mut self, task: Task) -> anyhow::Result<()> {
         let mut retry = Retry::new("publish to the broker");
@@ -149,9 +165,14 @@ impl PublisherTask {
     async fn serve(&mut self, connection: &mut Connection, retry: &mut Retry) -> Result<(), MqttError> {
         let mut window = Window::default();
         loop {
-            tokio::select! {
-                Some(call) = self.calls.recv(), if window.calls.len() < QUEUED_CALLS => window.admit(call),
-                exchanged = connection.exchange() => exchanged?,
+            // While messages wait for room in the window, it is refilled all at once.
+            if !window.turns.is_empty() && connection.gathers_acks() {
+                connection.exchange_for_acks(window.in_flight.len()).await?;
+            } else {
+                tokio::select! {
+                    Some(call) = self.calls.recv(), if window.calls.len() < QUEUED_CALLS => window.admit(call),
+                    exchanged = connection.exchange() => exchanged?,
+                }
             }
             // Calls that were made together go out in one write.
             while window.calls.len() < QUEUED_CALLS
@@ -223,6 +244,18 @@ impl Window {
         if self.calls.get(&number).is_some_and(|call| call.unanswered == 0 && !call.is_sending())
             && let Some(call) = self.calls.remove(&number)
         {
+            call.done.send(Ok(call.refusals)).ok();
+        }
+    }
+}
+
+impl Drop for Window {
+    /// Tells each call which of its messages had no answer.
+    fn drop(&mut self) {
+        for (number, mut call) in self.calls.drain() {
+            let in_flight = self.in_flight.values().filter(|&&(of, _)| of == number).map(|&(_, index)| index);
+            let unanswered = in_flight.chain(call.sent..call.messages.len());
+            call.refusals.extend(unanswered.map(|index| (index, MqttError::ConnectionLost)));
             call.done.send(Ok(call.refusals)).ok();
         }
     }

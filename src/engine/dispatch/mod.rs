@@ -145,9 +145,8 @@ impl Dispatcher {
         }
         let with_events: Vec<_> =
             reads.iter().filter(|read| !read.events.is_empty()).map(|read| read.partition).collect();
-        let mut events: Vec<_> = reads.iter_mut().flat_map(|read| std::mem::take(&mut read.events)).collect();
+        let events = take_in_order(&mut reads);
         if !events.is_empty() {
-            events.sort_by_cached_key(|event| event.id);
             self.store.wait_until_durable(&with_events, interruptions).await?;
             // Stop when a lease ends. The next holder delivers these events again and goes on to later ones, and our
             // copies must not arrive after those.
@@ -190,4 +189,21 @@ impl Dispatcher {
         }
         Ok(())
     }
+}
+
+/// Takes the events of all reads, in the order of their ids. Those of one log entry stay together, so only the entries
+/// are sorted.
+fn take_in_order(reads: &mut [LogRead]) -> Vec<Event> {
+    let mut entries = Vec::new();
+    for (number, read) in reads.iter().enumerate() {
+        let of_read = read.events.chunk_by(|one, next| one.id.micros == next.id.micros);
+        entries.extend(of_read.map(|entry| (entry[0].id, number, entry.len())));
+    }
+    entries.sort_unstable();
+    let mut events = Vec::with_capacity(reads.iter().map(|read| read.events.len()).sum());
+    let mut sources = Vec::from_iter(reads.iter_mut().map(|read| std::mem::take(&mut read.events).into_iter()));
+    for (_, number, length) in entries {
+        events.extend(sources[number].by_ref().take(length));
+    }
+    events
 }

@@ -29,6 +29,20 @@ fn a_killed_subscription_is_rebuilt() {
 }
 
 #[test]
+fn the_subscription_pauses_for_a_flood_and_returns() {
+    let rig = Rig::start();
+    let (daemon, devices) = (rig.daemon().timeout("1h").start(), fleet("m", 2));
+    rig.bring_online(&devices);
+    // Redis publishes the same when keys expire, though seldom this fast in a small fleet.
+    let flood = "for i = 1, 3000 do redis.call('PUBLISH', '__keyevent@0__:expired', 'deviceStatus:m-000001') end";
+    until_equal("subscriptions", || subscriptions(&rig), 1);
+    rig.redis.call::<()>(&["EVAL", flood, "0"]);
+    until("the flood is noticed", || rebuilds(&daemon, "flood") == 1.0);
+    expect_expiry_events_to_work(&rig, "after");
+    assert_eq!(rig.north.count("offline"), 1);
+}
+
+#[test]
 fn unanswered_pings_rebuild_it() {
     let rig = Rig::start();
     let link = Proxy::to(&rig.redis.port);

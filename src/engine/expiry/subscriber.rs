@@ -22,7 +22,10 @@ use crate::runtime::{Backoff, Counter, Gauge, Labelled, Metrics, Task};
 const BATCH_DELAY: Duration = Duration::from_millis(50);
 /// A deadline that is at most this far past the watermark is left to the sweep.
 const SWEPT_SOON: Millis = 1000;
-const MAX_BATCH: usize = 10_000;
+/// This many events in one batch are a flood. The sweep is then at work anyway, and the events would only add to the
+/// load, so there is no subscription for [`FLOOD_PAUSE`].
+const MAX_BATCH: usize = 300;
+const FLOOD_PAUSE: Duration = Duration::from_secs(2);
 
 /// The reasons for replacing a subscription, which are also the values of the metric's `cause` label.
 const CLOSED: &str = "closed";
@@ -30,6 +33,7 @@ const PINGS: &str = "pings";
 const SILENCE: &str = "silence";
 const AGE: &str = "age";
 const FAILOVER: &str = "failover";
+const FLOOD: &str = "flood";
 
 pub struct Subscriber {
     store: Store,
@@ -52,7 +56,7 @@ impl Subscriber {
         settings: ExpirySettings,
         metrics: &Metrics,
     ) -> Self {
-        let causes = [CLOSED, PINGS, SILENCE, AGE, FAILOVER];
+        let causes = [CLOSED, PINGS, SILENCE, AGE, FAILOVER, FLOOD];
         Self {
             subscribed: metrics.gauge("expiry_subscribed", "1 while there is a subscription to expiry events"),
             events: metrics.counter("expiry_events", "Expiry events of status keys"),
@@ -90,6 +94,10 @@ impl Subscriber {
                     if matches!(cause, AGE | FAILOVER) {
                         previous = Some(expirations);
                         continue;
+                    } else if cause == FLOOD {
+                        drop(expirations);
+                        sleep(FLOOD_PAUSE).await;
+                        continue;
                     }
                     format!("the subscription failed ({cause})")
                 }
@@ -122,6 +130,10 @@ impl Subscriber {
                         batch_timer.as_mut().reset(last_event + BATCH_DELAY);
                     }
                     self.add_to_batch(event, &mut expired);
+                    if expired.len() == MAX_BATCH {
+                        self.dropped.inc_by(MAX_BATCH as u64);
+                        return FLOOD;
+                    }
                 }
                 () = &mut batch_timer, if !expired.is_empty() => {
                     self.check(std::mem::take(&mut expired)).await;
@@ -160,20 +172,16 @@ impl Subscriber {
     }
 
     fn add_to_batch(&self, event: Expired, expired: &mut Vec<Key>) {
-        let dropped = match event {
-            Expired::Key(key) => match self.store.device_of(&key) {
-                Some(device) if self.leases.holds_device(&device) => {
+        match event {
+            // The key may be a canary, another program's, or of a device in another daemon's partition.
+            Expired::Key(key) => {
+                if let Some(device) = self.store.device_of(&key).filter(|device| self.leases.holds_device(device)) {
                     self.events.inc();
-                    let has_room = expired.len() < MAX_BATCH;
-                    expired.extend(has_room.then_some(device));
-                    u64::from(!has_room)
+                    expired.push(device);
                 }
-                // A canary, another program's key, or a device in another daemon's partition.
-                _ => 0,
-            },
-            Expired::Dropped(count) => count,
-        };
-        self.dropped.inc_by(dropped);
+            }
+            Expired::Dropped(count) => _ = self.dropped.inc_by(count),
+        }
     }
 }
 

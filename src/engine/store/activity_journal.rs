@@ -4,7 +4,6 @@
 //! JSON. A line with a time in place of the JSON hides the device's entries up to then, because it was deleted. Reading
 //! one device's entries reads the whole list, so that has a size limit, past which the oldest blocks are dropped.
 
-use std::io::Write;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
@@ -65,7 +64,9 @@ impl ActivityJournal {
 
 fn add_line(blocks: &mut Vec<Vec<u8>>, device: &str, value: impl serde::Serialize) {
     let mut block = blocks.pop_if(|last| last.len() < BLOCK_BYTES).unwrap_or_default();
-    write!(block, "\n{device}\t").ok();
+    block.push(b'\n');
+    block.extend_from_slice(device.as_bytes());
+    block.push(b'\t');
     serde_json::to_writer(&mut block, &value).expect("writing to memory cannot fail");
     blocks.push(block);
 }

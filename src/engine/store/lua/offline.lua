@@ -93,15 +93,15 @@ end
 local entries, are_all_gone = redis.call('ZMSCORE', DEADLINES, unpack(names)), are_all_keys_gone()
 local texts = redis.call('HMGET', RECORDS, unpack(names))
 for i = 1, #names do
-  local name, text, entry = names[i], texts[i], tonumber(entries[i])
+  local name, text, entry = names[i], texts[i], entries[i]
   if not handled[name] then
     handled[name] = true
     local left = are_all_gone and GONE or redis.call('PTTL', status_key(i))
     local has_expired = entry and text and left == GONE
     if entry and left >= 0 then
       push(running, number_or_blank(now + left), name)
-    elseif not (has_expired and time_out_directly(name, text, math.min(entry, now), may_time_out)) then
-      examine(i, name, text, left, entry)
+    elseif not (has_expired and time_out_directly(name, text, entry, may_time_out)) then
+      examine(i, name, text, left, tonumber(entry))
     end
   end
 end

@@ -307,7 +307,7 @@ for i = 1, #names do
   local name, signal = names[i], signals[byte(order, i)]
   local text = brought_online[name] or texts[i]
   local record = signal.is_plain and not devices[name] and (text or registers and room > 0)
-    and bring_online_directly(name, i, text, signal[1], signal[2])
+    and bring_online_directly(name, i, text, signal)
   if record then
     brought_online[name], room = record, text and room or room - 1
   else

@@ -1,10 +1,14 @@
 //! Imports the statuses of a whole fleet from another system, and writes only the differences.
 
+use futures::{StreamExt, TryStreamExt, stream};
 use serde::Serialize;
 
 use super::Fleet;
 use crate::model::{Evidence, Key, Selector, Signal, Status};
 use crate::redis::StoreResult;
+
+/// Status keys are extended in pieces of this size, so that Redis can start at once and little memory is needed.
+const REFRESHED_AT_ONCE: usize = 8000;
 
 pub struct Snapshot {
     /// The product that new devices get. Pruning deletes only devices of this product.
@@ -31,7 +35,7 @@ pub struct SnapshotOutcome {
 #[derive(Default)]
 struct Plan {
     /// Devices that already have the status in the snapshot, and need only their status keys extended.
-    refreshes: Vec<Signal>,
+    refreshes: Vec<(Key, Status)>,
     changes: Vec<Signal>,
     new_devices: usize,
     unlisted: Vec<Key>,
@@ -40,13 +44,21 @@ struct Plan {
 impl Fleet {
     pub async fn apply_snapshot(&self, snapshot: Snapshot) -> StoreResult<SnapshotOutcome> {
         self.synced().await?;
-        let received = snapshot.statuses.len();
+        let (received, product) = (snapshot.statuses.len(), snapshot.product.clone());
         let plan = tokio::task::block_in_place(|| self.plan(snapshot));
         if self.registers_unknown_devices() {
             self.0.store.check_capacity(plan.new_devices).await?;
         }
         let changes = plan.changes.len();
-        let ignored = self.0.store.apply(plan.refreshes, plan.changes).await.into_result()?.len();
+        let refresh = |start: usize| {
+            let piece = plan.refreshes[start..].iter().take(REFRESHED_AT_ONCE);
+            let signals = piece.map(|(device, status)| signal(device, &product, *status)).collect();
+            async move { self.0.store.apply(signals, Vec::new()).await.into_result().map(|refused| refused.len()) }
+        };
+        let pieces = stream::iter((0..plan.refreshes.len()).step_by(REFRESHED_AT_ONCE)).map(refresh);
+        let refused: Vec<usize> = pieces.buffer_unordered(2).try_collect().await?;
+        let ignored =
+            refused.iter().sum::<usize>() + self.0.store.apply(Vec::new(), plan.changes).await.into_result()?.len();
         let pruned = self.remove(&plan.unlisted).await?;
         Ok(SnapshotOutcome {
             received,
@@ -75,18 +87,18 @@ impl Fleet {
             });
         }
         let mut look_up = index.sequential_reader();
-        for (device, status) in snapshot.statuses {
-            let known = look_up(&device);
-            let stated = (status != Status::Offline, status == Status::Unstable);
+        snapshot.statuses.retain(|(device, status)| {
+            let known = look_up(device);
+            let stated = (*status != Status::Offline, *status == Status::Unstable);
             let agrees = known.is_some_and(|entry| (entry.reachable, entry.marked_unstable) == stated);
-            let signal = Signal::new(device, snapshot.product.clone(), Evidence::Snapshot(status));
-            match (agrees, status) {
-                (true, Status::Offline) => {}
-                (true, _) => plan.refreshes.push(signal),
-                (false, _) => plan.changes.push(signal),
-            }
+            plan.changes.extend((!agrees).then(|| signal(device, &snapshot.product, *status)));
             plan.new_devices += usize::from(known.is_none());
-        }
-        plan
+            agrees && *status != Status::Offline
+        });
+        Plan { refreshes: snapshot.statuses, ..plan }
     }
+}
+
+fn signal(device: &Key, product: &Key, status: Status) -> Signal {
+    Signal::new(device.clone(), product.clone(), Evidence::Snapshot(status))
 }

@@ -108,9 +108,14 @@ impl Chunk {
         self.rows.remove(position)
     }
 
+    /// False only if no key's lower-case form contains `keyword`.
+    pub fn may_have_key_with(&self, keyword: &Finder<'_>) -> bool {
+        self.trigrams.may_contain(keyword.needle())
+    }
+
     /// Visits, in order, the position of each key whose lower-case form contains `keyword`.
     pub fn search_keys(&self, keyword: &Finder<'_>, mut visit: impl FnMut(usize)) {
-        if !self.trigrams.may_contain(keyword.needle()) {
+        if !self.may_have_key_with(keyword) {
             return;
         }
         let folded = self.folded.get_or_init(|| Some(fold_case(&self.text)).filter(|folded| *folded != self.text));

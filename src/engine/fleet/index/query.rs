@@ -35,7 +35,7 @@ impl Index {
     pub fn page(&self, selector: &Selector, skip: usize, size: usize) -> (Vec<Key>, usize) {
         let (mut keys, mut total) = (Vec::new(), 0);
         let Some(compiled) = CompiledSelector::new(self, selector) else { return (keys, total) };
-        for chunk in &self.chunks {
+        for chunk in compiled.candidates(&self.chunks) {
             let count = compiled.count(chunk);
             if count > 0 && total + count > skip && keys.len() < size {
                 let mut number = total;
@@ -102,7 +102,9 @@ impl Index {
 
     pub(super) fn scan<'a>(&'a self, selector: &Selector, mut visit: impl FnMut(&'a Chunk, usize)) {
         if let Some(compiled) = CompiledSelector::new(self, selector) {
-            self.chunks.iter().for_each(|chunk| compiled.for_each_match(chunk, |position| visit(chunk, position)));
+            compiled
+                .candidates(&self.chunks)
+                .for_each(|chunk| compiled.for_each_match(chunk, |position| visit(chunk, position)));
         }
     }
 }
@@ -148,6 +150,15 @@ impl CompiledSelector {
             searches: searches.map(|(text, in_names)| (Finder::new(&fold_case(text)).into_owned(), in_names)).collect(),
             attributes,
         })
+    }
+
+    /// Leaves out chunks that cannot have the keyword. Testing all of them first is several times faster than testing
+    /// each before it is searched.
+    fn candidates<'a>(&self, chunks: &'a [Chunk]) -> impl Iterator<Item = &'a Chunk> + use<'a> {
+        let keyword = self.searches.iter().find(|(_, in_names)| !in_names).map(|(text, _)| text);
+        let wanted =
+            Vec::from_iter(chunks.iter().map(|chunk| keyword.is_none_or(|text| chunk.may_have_key_with(text))));
+        chunks.iter().zip(wanted).filter_map(|(chunk, is_wanted)| is_wanted.then_some(chunk))
     }
 
     /// Uses `&` rather than `&&` to avoid branches, since statuses follow no pattern that a processor could predict.

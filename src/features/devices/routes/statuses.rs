@@ -132,7 +132,11 @@ async fn put_snapshot(
         return Err(Problem::invalid("prune: the snapshot is empty, and would delete every device of the product"));
     }
     let product = body.product_key.unwrap_or_else(|| Key::trusted(DEFAULT_PRODUCT));
-    let outside = body.statuses.extract_if(.., |(device, _)| !may_report(&api, &scope, device, &product)).count();
+    let listed = body.statuses.len();
+    if scope.is_limited() {
+        body.statuses.retain(|(device, _)| may_report(&api, &scope, device, &product));
+    }
+    let outside = listed - body.statuses.len();
     let done = api.fleet.apply_snapshot(Snapshot { product, statuses: body.statuses, prune: body.prune }).await?;
     let facts = serde_json::json!((done.changed > 0 || done.pruned > 0).then_some(&done));
     note_deletions(
@@ -158,6 +162,9 @@ impl<'de> Visitor<'de> for StatusesVisitor {
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
         let mut statuses: Self::Value =
             std::iter::from_fn(|| map.next_entry().transpose()).collect::<Result<_, _>>()?;
+        if statuses.is_sorted_by(|one, next| one.0 < next.0) {
+            return Ok(statuses);
+        }
         statuses.sort_unstable_by(|one, other| one.0.cmp(&other.0));
         statuses.dedup();
         match statuses.windows(2).find(|pair| pair[0].0 == pair[1].0) {

@@ -123,10 +123,12 @@ async fn import_devices(
         tokio::task::block_in_place(|| registrations(entries, &timetable)).map_err(Problem::invalid)?;
     review_all(&api.fleet, &scope, &mut registrations).await?;
     let written = api.fleet.register(&registrations).await?;
-    Ok(Json(Imported {
-        added: written.added,
-        replaced: (registrations.len() - written.stale.len()) as u64 - written.added,
-    }))
+    if let [first, ..] = &written.stale[..] {
+        let skipped =
+            format!("{} of the devices, such as {:?}, were edited meanwhile", written.stale.len(), first.as_str());
+        return Err(Problem::new(StatusCode::CONFLICT, format!("{skipped} and were left as they are; send it again")));
+    }
+    Ok(Json(Imported { added: written.added, replaced: registrations.len() as u64 - written.added }))
 }
 
 fn registrations(entries: Vec<DeviceEntry>, timetable: &Timetable) -> Result<Vec<Registration>, String> {

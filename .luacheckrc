@@ -6,7 +6,7 @@ include_files = { 'src/**/*.lua' }
 
 -- A script is sent to Redis behind the text of its libraries, so their top-level names look like globals here.
 read_globals = {
-  'redis', 'cjson', 'struct', 'KEYS', 'ARGV',
+  'redis', 'cjson', 'cmsgpack', 'struct', 'KEYS', 'ARGV',
   -- redis/lua
   'now', 'micros', 'run_even_when_full', 'perform_steps',
   -- engine/store/lua/lib
@@ -23,15 +23,17 @@ read_globals = {
   -- features/batches/lua/lib
   'STATS', 'expires',
   -- notify/lua/lib
-  'DELIVERIES', 'PLACES', 'QUEUES', 'WAITING', 'DUE', 'TROUBLES', 'queue_limit', 'is_repeat', 'front', 'park',
-  'PACES', 'trim_parked',
+  'DELIVERIES', 'PLACES', 'QUEUES', 'WAITING', 'DUE', 'TROUBLES', 'queue_limit', 'is_repeat', 'range', 'park',
+  'PACES', 'trim_parked', 'BUNDLES', 'is_bundle', 'unbundle', 'bundled', 'enqueue', 'queue_of',
 }
 files['src/engine/store/lua/lib/entry.lua'] = { ignore = { '211/entry_version', '211/describe' } }
 files['src/engine/store/lua/lib/rhythm.lua'] = { ignore = { '211/LEARNING', '211/.*_rhythm' } }
 files['src/engine/store/lua/lib/timeouts.lua'] = {
   ignore = { '211/timeout_of', '211/note_report', '211/watched_since', '311/flap_.*' },
 }
-files['src/engine/store/lua/lib/shortcuts.lua'] = { globals = { 'events', 'stopped' }, ignore = { '211/.*_directly' } }
+files['src/engine/store/lua/lib/shortcuts.lua'] = {
+  globals = { 'events', 'stopped', 'records', 'deadlines' }, ignore = { '211/.*_directly' },
+}
 files['src/engine/store/lua/inspect.lua'] = { globals = { 'RECORDS', 'DETAILS', 'DEADLINES' } }
 files['src/model/learner.lua'] = { ignore = { '211/SHORTEST_GAP', '211/new_rhythm', '211/learn.*', '211/summarize' } }
 files['src/engine/store/lua/remove.lua'] = { globals = { 'devices' } }
@@ -48,7 +50,6 @@ local unchecked = {
   ['src/features/batches/lua/lib'] = 'batch',
   ['src/features/history/lua'] = 'forget push timeline_extend timeline_forget',
   ['src/features/ota/lua'] = 'counters',
-  ['src/features/scenes/lua'] = 'runs',
   ['src/notify/lua'] = 'claim expire inspect revise turn',
   ['src/notify/lua/lib'] = 'outbox',
   ['src/redis/lua'] = 'clock confirm newest',

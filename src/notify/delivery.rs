@@ -37,7 +37,7 @@ pub enum Source {
 impl Delivery {
     /// Adds it to the outbox when `transaction` is committed with [`Outbox::commit`](super::Outbox::commit).
     pub fn post(&self, transaction: &mut UnitOfWork) {
-        transaction.post(&self.id, &self.request.endpoint(), self.encode());
+        transaction.post(&self.id, &self.request.endpoint(), self.encode().as_bytes());
     }
 
     pub(super) fn decode(json: &str) -> StoreResult<Self> {

@@ -13,8 +13,9 @@ pub(crate) use key;
 pub const OUTBOX_DELIVERIES: RedisKey = key!("outbox:deliveries");
 pub const OUTBOX_WAITING: RedisKey = key!("outbox:waiting");
 pub const OUTBOX_PARKED: RedisKey = key!("outbox:parked");
+pub const OUTBOX_BUNDLES: RedisKey = key!("outbox:bundles");
 /// In the order that `lua/lib/outbox.lua` expects. That file describes what each key holds.
-pub const OUTBOX: [RedisKey; 12] = [
+pub const OUTBOX: [RedisKey; 13] = [
     key!("outbox:state"),
     OUTBOX_DELIVERIES,
     key!("outbox:places"),
@@ -27,4 +28,5 @@ pub const OUTBOX: [RedisKey; 12] = [
     key!("outbox:owners"),
     key!("outbox:troubles"),
     key!("outbox:paces"),
+    OUTBOX_BUNDLES,
 ];

@@ -7,6 +7,7 @@
 //!
 //! Only [`channels`] knows the ways of sending, such as webhooks and MQTT.
 
+mod bundle;
 mod channels;
 mod delivery;
 mod keys;
@@ -20,6 +21,7 @@ mod template;
 mod wording;
 mod worker;
 
+pub use bundle::Bundler;
 pub use channels::{Channel, Mailer, Receiver, Request, Transport, Webhook};
 pub use delivery::{Delivery, Source, digest, envelope, new_id, rfc3339};
 pub(crate) use keys::key;

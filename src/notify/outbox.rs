@@ -4,6 +4,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::bundle::is_bundle;
 use super::delivery::{Delivery, Source};
 use super::keys;
 use super::store::{DeliveryState, StoredDelivery};
@@ -104,7 +105,11 @@ impl Outbox {
     /// Replays, oldest first, every delivery that `follow` changes.
     pub async fn replay_changed(&self, follow: impl Fn(&mut Delivery)) -> StoreResult<()> {
         let mut changed = Vec::new();
-        let check = |_: &str, json: &str| {
+        let check = |id: &str, json: &str| {
+            // A bundle holds only messages that have no channel to follow.
+            if is_bundle(id) {
+                return Ok(());
+            }
             let mut delivery = Delivery::decode(json)?;
             let before = delivery.encode();
             follow(&mut delivery);

@@ -5,12 +5,14 @@
 
 use std::time::Duration;
 
+use foldhash::HashMap;
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::channels::Pace;
 use super::delivery::Delivery;
-use super::keys;
 use super::outbox::Outbox;
+use super::{bundle, keys};
 use crate::model::{DurationMs, Millis};
 use crate::redis::{
     CLOCK, FromValue, Priority, Script, StoreError, StoreResult, UNIT_OF_WORK, UnitOfWork, Value, Wakeup, script,
@@ -25,6 +27,7 @@ static TURN: Script = script!([CLOCK, OUTBOX], "lua/turn.lua");
 static EXPIRE: Script = script!([CLOCK, OUTBOX], "lua/expire.lua");
 static INSPECT: Script = script!([CLOCK, OUTBOX], "lua/inspect.lua");
 static REVISE: Script = script!([CLOCK, OUTBOX], "lua/revise.lua");
+static UNBUNDLE: Script = script!([CLOCK, OUTBOX], "lua/unbundle.lua");
 
 const OUTBOX: &str = include_str!("lua/lib/outbox.lua");
 
@@ -70,6 +73,8 @@ pub struct Claims {
 /// What a worker reports about the batch that it last tried to send.
 #[derive(Default)]
 pub struct BatchOutcome {
+    /// The id and the size of the bundle, if the batch was one.
+    pub bundle: Option<(String, usize)>,
     /// By id.
     pub finished: Vec<(String, Finished)>,
     /// The pace that applies to each request that was made.
@@ -92,8 +97,10 @@ pub enum Finished {
 pub struct Batch {
     pub now: Millis,
     pub retry_state: String,
-    /// The JSON of each, and whether it is parked. Empty once the claim has ended.
-    pub deliveries: Vec<(String, bool)>,
+    /// Each with whether it is parked. Empty once the claim has ended.
+    pub deliveries: Vec<(Delivery, bool)>,
+    /// The id of the bundle, if they are its members.
+    pub bundle: Option<String>,
 }
 
 pub struct StoredDelivery {
@@ -108,8 +115,8 @@ pub struct StoredDelivery {
 
 impl UnitOfWork {
     /// Neither the id nor the endpoint may hold a space.
-    pub(super) fn post(&mut self, id: &str, endpoint: &str, json: String) {
-        self.add("POST", keys::OUTBOX_WAITING, [id.into(), endpoint.into(), json.into()]);
+    pub(super) fn post(&mut self, id: &str, endpoint: &str, stored: &[u8]) {
+        self.add("POST", keys::OUTBOX_WAITING, [id.as_bytes(), endpoint.as_bytes(), stored]);
         self.wake(WAKEUP);
     }
 }
@@ -140,7 +147,12 @@ impl Outbox {
     }
 
     /// Records the outcome of the last batch, and returns up to `count` deliveries from the front of the queue.
-    pub(super) async fn next_batch(&self, claim: &Claim, outcome: BatchOutcome, count: usize) -> StoreResult<Batch> {
+    pub(super) async fn next_batch(
+        &self,
+        claim: &Claim,
+        mut outcome: BatchOutcome,
+        count: usize,
+    ) -> StoreResult<Batch> {
         let paces = || outcome.requests.iter().flatten();
         let used: Millis = paces().map(|pace| pace.interval.millis()).sum();
         let advance = paces().next().map_or(0, |pace| Millis::from(pace.burst - 1) * pace.interval.millis());
@@ -153,6 +165,11 @@ impl Outbox {
             used.into(),
             advance.into(),
         ];
+        if let Some((id, size)) = outcome.bundle {
+            let is_done = outcome.finished.iter().filter(|(_, how)| matches!(how, Finished::Delivered)).count() == size;
+            arguments.extend([id.into(), if is_done { "all" } else { "some" }.into(), (size as i64).into()]);
+            outcome.finished.retain(|_| !is_done);
+        }
         for (id, how) in outcome.finished {
             let (how, why) = match how {
                 Finished::Delivered => ("delivered", String::new()),
@@ -161,9 +178,12 @@ impl Outbox {
             };
             arguments.extend([id.into(), how.into(), why.into()]);
         }
-        let (now, retry_state, flagged): (_, _, Vec<String>) = self.eval(&TURN, arguments).await?;
-        let deliveries = flagged.iter().map(|text| (text[1..].to_owned(), text.starts_with('p'))).collect();
-        Ok(Batch { now, retry_state, deliveries })
+        let (now, retry_state, bundle, flagged): (_, _, String, Vec<String>) = self.eval(&TURN, arguments).await?;
+        let deliveries: StoreResult<_> = match flagged.first().filter(|_| !bundle.is_empty()) {
+            Some(stored) => bundle::members(stored).map(|json| Ok((Delivery::decode(json)?, false))).collect(),
+            None => flagged.iter().map(|text| Ok((Delivery::decode(&text[1..])?, text.starts_with('p')))).collect(),
+        };
+        Ok(Batch { now, retry_state, deliveries: deliveries?, bundle: Some(bundle).filter(|id| !id.is_empty()) })
     }
 
     /// Parks every delivery that has waited for the endpoint for longer than `age`. It starts after the position
@@ -193,13 +213,57 @@ impl Outbox {
         skip: usize,
         size: usize,
     ) -> StoreResult<(Vec<String>, usize)> {
+        if state != Some(DeliveryState::Parked) {
+            let bundles = self.store.redis().scan_all(keys::OUTBOX_BUNDLES).await?;
+            self.unbundle(bundles.into_iter().map(|(id, _)| id).collect()).await?;
+        }
         let sets = [(DeliveryState::Parked, keys::OUTBOX_PARKED), (DeliveryState::Waiting, keys::OUTBOX_WAITING)];
         let wanted = sets.into_iter().filter(|(of, _)| state.is_none_or(|state| state == *of));
-        self.store.redis().newest(&wanted.map(|(_, set)| set).collect::<Vec<_>>(), skip, size).await
+        let (mut ids, total) =
+            self.store.redis().newest(&Vec::from_iter(wanted.map(|(_, set)| set)), skip, size).await?;
+        // A new bundle may have been posted meanwhile.
+        ids.retain(|id| !bundle::is_bundle(id));
+        Ok((ids, total))
     }
 
     /// Looks up deliveries, in the order of `ids`. Delivered ones are not kept, so an unknown id counts as delivered.
     pub async fn deliveries(&self, ids: &[String]) -> StoreResult<Vec<StoredDelivery>> {
+        // Bundles are read first. A delivery can leave its bundle between the two reads, but never enter one.
+        let names = self.bundles_with(ids.iter()).await?;
+        let bundles = HashMap::from_iter(names.iter().zip(self.entries(&names).await?));
+        let in_bundle = |id: &str| {
+            let (name, index) = bundle::locate(id)?;
+            let StoredDelivery { state, json, failure, is_queued } = bundles.get(&name)?;
+            let json = bundle::members(json).nth(index)?.to_owned();
+            Some(StoredDelivery { state: *state, json, failure: failure.clone(), is_queued: *is_queued })
+        };
+        Ok(ids.iter().zip(self.entries(ids).await?).map(|(id, entry)| in_bundle(id).unwrap_or(entry)).collect())
+    }
+
+    /// The ids of the bundles that hold any of these deliveries.
+    async fn bundles_with(&self, ids: impl Iterator<Item = &String>) -> StoreResult<Vec<String>> {
+        let (names, mut found) =
+            (Vec::from_iter(ids.filter_map(|id| Some(bundle::locate(id)?.0)).unique()), Vec::new());
+        for slice in names.chunks(DELIVERIES_PER_CALL) {
+            let fields = Vec::from_iter(slice.iter().map(Value::from));
+            let sizes: Value =
+                self.store.redis().command(Priority::High, "HMGET", keys::OUTBOX_BUNDLES, fields).await?;
+            found.extend(
+                slice.iter().zip(sizes.into_array()).filter(|(_, size)| !size.is_null()).map(|it| it.0.clone()),
+            );
+        }
+        Ok(found)
+    }
+
+    async fn unbundle(&self, bundles: Vec<String>) -> StoreResult<()> {
+        for id in bundles {
+            self.eval::<()>(&UNBUNDLE, vec![id.into()]).await?;
+        }
+        Ok(())
+    }
+
+    /// Looks up deliveries that have an entry of their own, or bundles.
+    async fn entries(&self, ids: &[String]) -> StoreResult<Vec<StoredDelivery>> {
         let mut found = Vec::new();
         for slice in ids.chunks(DELIVERIES_PER_CALL) {
             let fields: Vec<String> = self.eval(&INSPECT, slice.iter().map(Value::from).collect()).await?;
@@ -218,7 +282,9 @@ impl Outbox {
     }
 
     /// Replays each id that is given a delivery, and discards the others. Returns how many were found.
-    pub(super) async fn replay_or_discard(&self, changes: Vec<(String, Option<Delivery>)>) -> StoreResult<usize> {
+    pub(super) async fn replay_or_discard(&self, mut changes: Vec<(String, Option<Delivery>)>) -> StoreResult<usize> {
+        changes.retain(|(id, _)| !bundle::is_bundle(id));
+        self.unbundle(self.bundles_with(changes.iter().map(|(id, _)| id)).await?).await?;
         let mut count = 0;
         for slice in changes.chunks(DELIVERIES_PER_CALL) {
             let pairs = slice.iter().flat_map(|(id, delivery)| {

@@ -7,7 +7,6 @@
 
 use std::time::Duration;
 
-use futures::future::join_all;
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
@@ -68,10 +67,9 @@ impl Worker {
             if self.stop.is_cancelled() {
                 outcome.pause.get_or_insert_default();
             }
-            let Batch { now, retry_state, deliveries } =
+            let Batch { now, retry_state, deliveries: queue, bundle } =
                 self.outbox.next_batch(&claim, std::mem::take(&mut outcome), count).await?;
-            let decode = |(json, is_parked): (String, bool)| Ok((Delivery::decode(&json)?, is_parked));
-            let queue: Vec<_> = deliveries.into_iter().map(decode).collect::<StoreResult<_>>()?;
+            outcome.bundle = bundle.map(|id| (id, queue.len()));
             let Some((first, is_parked)) = queue.first() else { return Ok(()) };
             let retry = serde_json::from_str::<RetryState>(&retry_state).ok();
             // A digest needs the deliveries behind the first, and so does the test of a refusal.
@@ -97,9 +95,15 @@ impl Worker {
     }
 
     async fn send(&self, id: &str, request: &Request) -> SendResult {
-        let result = request.send(id, &self.transport).await;
-        self.attempts.with(if result.is_ok() { "delivered" } else { "failed" }).inc();
-        result
+        self.send_all(&[(id, request)]).await.remove(0)
+    }
+
+    async fn send_all(&self, requests: &[(&str, &Request)]) -> Vec<SendResult> {
+        let results = Request::send_all(requests, &self.transport).await;
+        let failed = results.iter().filter(|result| result.is_err()).count();
+        self.attempts.with("failed").inc_by(failed as u64);
+        self.attempts.with("delivered").inc_by((results.len() - failed) as u64);
+        results
     }
 }
 
@@ -116,12 +120,10 @@ impl Round<'_> {
             }
             return Ok(());
         }
-        // `unconstrained` keeps tokio from making a send yield early. Each one then reaches its connection at the first
-        // poll, so they go out in order.
         let sent = &self.queue[..ready.min(max_in_flight(&self.claim.endpoint))];
         self.outcome.requests.extend(sent.iter().map(|(delivery, _)| delivery.request.pace()));
-        let sends = Vec::from_iter(sent.iter().map(|(delivery, _)| self.worker.send(&delivery.id, &delivery.request)));
-        for (index, result) in tokio::task::unconstrained(join_all(sends)).await.into_iter().enumerate() {
+        let requests = Vec::from_iter(sent.iter().map(|(delivery, _)| (delivery.id.as_str(), &delivery.request)));
+        for (index, result) in self.worker.send_all(&requests).await.into_iter().enumerate() {
             match result {
                 Ok(()) => self.accept(index),
                 Err(SendError::Permanent(why)) => self.finish(index, Finished::SetAside(why)),

@@ -4,10 +4,12 @@
 //! another writer changed one in between, or the same commit has already run, nothing is written and the writer must
 //! read again.
 
+use compact_str::ToCompactString;
+
 use super::client::{Priority, Redis};
 use super::error::StoreResult;
 use super::script::Script;
-use super::{RedisKey, Value};
+use super::{Packed, RedisKey, Value};
 use crate::model::{Activity, Key};
 use crate::runtime::Counter;
 
@@ -37,7 +39,7 @@ pub struct UnitOfWork {
 struct Step {
     verb: &'static str,
     key: RedisKey,
-    arguments: Vec<Value>,
+    arguments: Packed,
 }
 
 impl UnitOfWork {
@@ -70,36 +72,37 @@ impl UnitOfWork {
     }
 
     /// Makes the commit depend on a hash field still having this value. An empty value means that it must be absent.
-    pub fn expect(&mut self, hash: RedisKey, field: &str, value: impl Into<Value>) {
-        self.add(EXPECT, hash, [field.into(), value.into()]);
+    pub fn expect(&mut self, hash: RedisKey, field: &str, value: impl AsRef<[u8]>) {
+        self.add(EXPECT, hash, [field.as_bytes(), value.as_ref()]);
     }
 
     /// Sets a hash field. An empty value deletes the field.
-    pub fn set(&mut self, hash: RedisKey, field: &str, value: &str) {
-        self.set_bytes(hash, field, value.into());
+    pub fn set(&mut self, hash: RedisKey, field: &str, value: impl AsRef<[u8]>) {
+        match value.as_ref() {
+            [] => self.add("HDEL", hash, [field]),
+            value => self.add("HSET", hash, [field.as_bytes(), value]),
+        }
     }
 
-    pub fn set_bytes(&mut self, hash: RedisKey, field: &str, value: Vec<u8>) {
-        match value.is_empty() {
-            true => self.add("HDEL", hash, [field.into()]),
-            false => self.add("HSET", hash, [field.into(), Value::Bytes(value.into())]),
-        }
+    /// Adds to the number in a hash field. A field that reaches 0 is deleted.
+    pub fn increment(&mut self, hash: RedisKey, field: &str, change: i64) {
+        self.add("COUNT", hash, [field, &change.to_compact_string()]);
     }
 
     /// Sets a member's score in a sorted set. `None` removes the member.
     pub fn set_score(&mut self, set: RedisKey, member: &str, score: Option<i64>) {
         match score {
-            Some(score) => self.add("ZADD", set, [score.into(), member.into()]),
-            None => self.add("ZREM", set, [member.into()]),
+            Some(score) => self.add("ZADD", set, [&score.to_compact_string(), member]),
+            None => self.add("ZREM", set, [member]),
         }
     }
 
     /// Adds a command. If an earlier step has the same verb and key, the arguments are appended to that step, so
     /// steps run in the order in which each pair of verb and key was first used.
-    pub fn add<const N: usize>(&mut self, verb: &'static str, key: RedisKey, arguments: [Value; N]) {
+    pub fn add(&mut self, verb: &'static str, key: RedisKey, arguments: impl IntoIterator<Item: AsRef<[u8]>>) {
         match self.steps.iter_mut().rfind(|step| step.verb == verb && step.key == key) {
-            Some(step) if step.arguments.len() < ARGUMENTS_PER_STEP => step.arguments.extend(arguments),
-            _ => self.steps.push(Step { verb, key, arguments: arguments.into() }),
+            Some(step) if step.arguments.count() < ARGUMENTS_PER_STEP => step.arguments.extend(arguments),
+            _ => self.steps.push(Step { verb, key, arguments: arguments.into_iter().collect() }),
         }
     }
 }
@@ -121,13 +124,12 @@ impl Redis {
             return Ok(Some(Vec::new()));
         }
         if work.runs_when_full {
-            work.steps.insert(0, Step { verb: "EVEN_WHEN_FULL", key: keys[0].clone(), arguments: Vec::new() });
+            work.steps.insert(0, Step { verb: "EVEN_WHEN_FULL", key: keys[0].clone(), arguments: Packed::default() });
         }
         work.steps.sort_by_key(|step| step.verb != EXPECT);
         for step in work.steps {
             keys.push(step.key);
-            arguments.extend([step.verb.into(), (keys.len() as i64).into(), (step.arguments.len() as i64).into()]);
-            arguments.extend(step.arguments);
+            arguments.extend([step.verb.into(), (keys.len() as i64).into(), step.arguments.into()]);
         }
         if !self.eval(Priority::Bulk, script, keys, arguments).await? {
             return Ok(None);

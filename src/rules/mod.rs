@@ -16,7 +16,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
-pub use store::RuleKind;
+pub use store::{Revisions, RuleKind};
 pub use trigger::Trigger;
 
 use crate::engine::ingest::TopicRouter;
@@ -126,11 +126,20 @@ impl<R: Rule> Rules<R> {
         lock(&self.listeners).push(task);
     }
 
-    /// The rules, including every write that had returned on any daemon when this was called. It costs one `HGET` even
+    /// The rules, including every write that had returned on any daemon when this was called. It costs one call even
     /// when nothing has changed, so call it once for a whole batch of events.
     pub async fn current(&self) -> StoreResult<Arc<RuleSet<R>>> {
-        let revision = self.store.revision(R::KIND).await?;
-        let mut latest = self.latest.lock().await;
+        self.as_of(&self.revisions().await?).await
+    }
+
+    /// With these, [`Rules::as_of`] gives the rules of several kinds for the cost of one call.
+    pub async fn revisions(&self) -> StoreResult<Revisions> {
+        self.store.revisions().await
+    }
+
+    /// The rules, including every write that had returned when `revisions` were read.
+    pub async fn as_of(&self, revisions: &Revisions) -> StoreResult<Arc<RuleSet<R>>> {
+        let (revision, mut latest) = (revisions.of(R::KIND), self.latest.lock().await);
         if latest.revision != revision {
             let rules = self.store.read_all(R::KIND).await?.into_iter().filter_map(decode).collect();
             let deleted = if R::KEEPS_DELETED { self.store.read_deleted(R::KIND).await? } else { Vec::new() };

@@ -15,7 +15,7 @@ use crate::notify::Outbox;
 use crate::redis::{Priority, Redis, StoreResult, UnitOfWork, Value};
 
 /// Roughly how many alarms or actions go into one transaction, so that it blocks Redis for only a few milliseconds.
-pub const WORK_PER_SLICE: usize = 200;
+pub const WORK_PER_SLICE: usize = 400;
 const GROUPS_AT_ONCE: usize = 4;
 const MAX_CONFLICTS: usize = 20;
 
@@ -142,6 +142,6 @@ impl Checkpoints {
     fn advance(&self, to: EventId, work: &mut UnitOfWork) {
         let (field, before) = (format!("{}:{}", self.hook, to.partition), self.last.get(&to.partition));
         work.expect(keys::CHECKPOINTS, &field, before.map(EventId::to_string).unwrap_or_default());
-        work.set(keys::CHECKPOINTS, &field, &to.to_string());
+        work.set(keys::CHECKPOINTS, &field, to.to_string());
     }
 }

@@ -1,5 +1,7 @@
 //! Keeps rules of any kind in Redis, as JSON under their names. Every write gives the kind a new revision.
 
+use std::collections::HashMap;
+
 use super::keys;
 use crate::redis::{CLOCK, Priority, Redis, RedisKey, Script, StoreError, StoreResult, UnitOfWork, Wakeup, script};
 
@@ -34,6 +36,16 @@ impl RuleKind {
     }
 }
 
+/// The revision of each kind of rule at one moment.
+pub struct Revisions(HashMap<String, u64>);
+
+impl Revisions {
+    /// 0 until a rule of the kind is written.
+    pub(super) fn of(&self, kind: RuleKind) -> u64 {
+        self.0.get(kind.noun).copied().unwrap_or_default()
+    }
+}
+
 #[derive(Clone)]
 pub struct RuleStore {
     redis: Redis,
@@ -44,11 +56,8 @@ impl RuleStore {
         Self { redis }
     }
 
-    /// 0 until a rule of the kind is written.
-    pub async fn revision(&self, kind: RuleKind) -> StoreResult<u64> {
-        let revision: Option<u64> =
-            self.redis.command(Priority::High, "HGET", keys::RULE_REVISIONS, [kind.noun.into()]).await?;
-        Ok(revision.unwrap_or_default())
+    pub async fn revisions(&self) -> StoreResult<Revisions> {
+        self.redis.command(Priority::High, "HGETALL", keys::RULE_REVISIONS, []).await.map(Revisions)
     }
 
     /// The name and JSON of each rule. They are at least as new as any revision that was read before.

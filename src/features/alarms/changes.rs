@@ -3,6 +3,9 @@
 
 use std::collections::BTreeMap;
 
+use foldhash::HashMap;
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
 use itertools::Itertools;
 
 use super::Alarms;
@@ -25,7 +28,7 @@ const DUE_ONLY_IN_INDEX: Millis = -1;
 
 pub struct AlarmChanges<'a> {
     pub(super) transitions: AlarmTransitions<'a>,
-    pub(super) by_device: BTreeMap<Key, DeviceAlarms>,
+    pub(super) by_device: IndexMap<Key, DeviceAlarms, RandomState>,
 }
 
 /// One device's open alarms.
@@ -42,23 +45,27 @@ impl<'a> AlarmChanges<'a> {
         let (policy, (labels, scheduled, routes)) = (alarms.policy().await?, Default::default());
         let silences = policy.active_silences(0);
         let transitions = AlarmTransitions { alarms, policy, labels, scheduled, silences, routes, now: 0, transaction };
-        let mut changes = Self { transitions, by_device: BTreeMap::new() };
+        let mut changes = Self { transitions, by_device: IndexMap::default() };
         changes.read(devices).await?;
         Ok(changes)
     }
 
     /// Reads the alarms of the `devices` that have not been read yet.
     pub(super) async fn read(&mut self, mut devices: Vec<Key>) -> StoreResult<()> {
-        devices.sort();
-        devices.dedup();
-        devices.retain(|device| !self.by_device.contains_key(device));
+        self.by_device.reserve(devices.len());
+        let first = self.by_device.len();
+        devices.retain(|device| {
+            let known = self.by_device.len();
+            self.by_device.entry(device.clone()).or_default();
+            self.by_device.len() > known
+        });
         let (now, stored) = self.transitions.alarms.alarm_store.open_alarms(&devices).await?;
         (self.transitions.now, self.transitions.silences) = (now, self.transitions.policy.active_silences(now));
         let AlarmTransitions { alarms, policy, labels, scheduled, .. } = &mut self.transitions;
         labels.read(&alarms.store, policy, &devices).await?;
         scheduled.read(&alarms.store, &policy.timetable, &devices).await?;
-        for (device, before) in devices.into_iter().zip(stored) {
-            self.by_device.insert(device, DeviceAlarms { alarms: before.alarms.clone(), before });
+        for (device_alarms, before) in self.by_device[first..].values_mut().zip(stored) {
+            *device_alarms = DeviceAlarms { alarms: before.alarms.clone(), before };
         }
         Ok(())
     }
@@ -88,6 +95,8 @@ impl<'a> AlarmChanges<'a> {
             self.transitions.record_activity(&alarm, "pending", &detail);
         }
         let index = device_alarms.alarms.len();
+        // An alarm is large, and a vector would make room for four.
+        device_alarms.alarms.reserve_exact(1);
         device_alarms.alarms.push(alarm);
         if needs_no_check {
             self.transitions.raise(&mut device_alarms.alarms, index);
@@ -107,11 +116,19 @@ impl<'a> AlarmChanges<'a> {
         }
     }
 
+    /// Has an alarm whose shared entry is being removed indexed again, if it is due and stays so.
+    pub(super) fn reindex_if_due(&mut self, id: &str, device: &Key, cutoff: Millis) {
+        let before = self.by_device.get_mut(device).into_iter().flat_map(|it| &mut it.before.alarms);
+        for alarm in before.filter(|alarm| alarm.id == id && alarm.lifecycle.due.is_some_and(|at| at <= cutoff)) {
+            alarm.lifecycle.due = Some(DUE_ONLY_IN_INDEX);
+        }
+    }
+
     pub async fn close(mut self) -> StoreResult<UnitOfWork> {
         self.schedule_notifications().await?;
-        let AlarmTransitions { alarms: Alarms { store, settings, .. }, transaction, .. } = self.transitions;
+        let AlarmTransitions { alarms, transaction, .. } = self.transitions;
         let has_changes = self.by_device.values().any(|device| device.alarms != device.before.alarms);
-        let mut writer = AlarmWriter::new(transaction, has_changes && store.has_newest_format(settings.packed).await?);
+        let mut writer = AlarmWriter::new(transaction, has_changes && alarms.may_pack().await?);
         self.by_device.iter().for_each(|(device, it)| writer.write(device, &it.before, &it.alarms));
         Ok(writer.finish())
     }
@@ -137,10 +154,11 @@ impl<'a> AlarmChanges<'a> {
         let AlarmTransitions { alarms, now, .. } = self.transitions;
         let is_short_of_memory = alarms.store.memory_pressure() >= MemoryPressure::High;
         let soon = now - now % RESOLUTION_WAIT_WHEN_SHORT + RESOLUTION_WAIT_WHEN_SHORT;
+        let mut earliest = HashMap::default();
         for device_alarms in self.by_device.values_mut() {
             // Keeps one device's notifications in order: a resolution comes after its alarm, and a new alarm after the
             // resolution of the old one.
-            let mut earliest = BTreeMap::new();
+            earliest.clear();
             for Alarm { rule, lifecycle, .. } in &mut device_alarms.alarms {
                 let earliest = earliest.entry(rule.clone()).or_insert(0);
                 if std::mem::take(&mut lifecycle.awaits_notification) {

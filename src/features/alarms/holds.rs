@@ -49,13 +49,13 @@ pub struct SearchProgress {
 
 impl UnitOfWork {
     pub fn set_hold(&mut self, hold: &Hold) {
-        self.set(keys::ALARM_HOLDS, &hold.id, &serde_json::to_string(hold).unwrap_or_default());
+        self.set(keys::ALARM_HOLDS, &hold.id, serde_json::to_string(hold).unwrap_or_default());
     }
 
     /// The alarms that it held become due.
     pub fn lift_hold(&mut self, id: &str) {
         self.set(keys::ALARM_HOLDS, id, "");
-        self.add("SADD", keys::ALARMS_LIFTED, [id.into()]);
+        self.add("SADD", keys::ALARMS_LIFTED, [id]);
         self.wake(WAKEUP);
     }
 }

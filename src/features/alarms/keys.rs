@@ -16,6 +16,9 @@ pub const ALARMS_OPEN: RedisKey = key!("alarms:open");
 pub const ALARMS_FIRING: RedisKey = key!("alarms:firing");
 pub const ALARMS_RESOLVED: RedisKey = key!("alarms:resolved");
 pub const ALARMS_DUE: RedisKey = key!("alarms:due");
+/// A sorted set like [`ALARMS_DUE`] whose members have many alarms that fall due together, one on each line. An alarm
+/// stays in its member when its time changes, so it is due only if its record says so too.
+pub const ALARMS_DUE_TOGETHER: RedisKey = key!("alarms:due-together");
 /// The resolved alarms by device: `<device>\t<id>`, sorted lexically.
 pub const ALARMS_PAST: RedisKey = key!("alarms:past");
 /// `<id of a gateway's alarm>\t<id>\t<device>` for each alarm that a gateway's alarm covers, sorted lexically. The

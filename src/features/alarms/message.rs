@@ -97,6 +97,7 @@ impl Message {
         self.threads.extend(thread.filter(|_| self.threads.len() < MAX_THREADS).cloned());
         match alarm.trigger {
             AlarmTrigger::Blind => self.cause.clone_from(&lifecycle.cause),
+            _ if self.devices.len() == MAX_LISTED_DEVICES && self.devices.last() < Some(&alarm.device) => {}
             _ => _ = self.devices.insert(alarm.device.clone()),
         }
         if self.devices.len() > MAX_LISTED_DEVICES {

@@ -158,13 +158,15 @@ impl Alarms {
         self.schedules.wake_on_change(task);
     }
 
+    /// Whether packed alarms and bundles of deliveries may be stored, which the previous release cannot read.
+    pub async fn may_pack(&self) -> StoreResult<bool> {
+        self.store.has_newest_format(self.settings.packed).await
+    }
+
     pub async fn policy(&self) -> StoreResult<Policy> {
-        let (rules, contacts, silences, timetable) = tokio::try_join!(
-            self.rules.current(),
-            self.contacts.current(),
-            self.silences.current(),
-            self.schedules.current()
-        )?;
+        let revisions = self.rules.revisions().await?;
+        let (rules, contacts) = (self.rules.as_of(&revisions).await?, self.contacts.as_of(&revisions).await?);
+        let (silences, timetable) = (self.silences.as_of(&revisions).await?, self.schedules.as_of(&revisions).await?);
         Ok(Policy { rules, contacts, silences, timetable, resend_interval: self.settings.resend_interval })
     }
 }

@@ -45,7 +45,12 @@ pub fn pack_open<'a>(alarms: impl Iterator<Item = &'a Alarm>) -> Vec<u8> {
 }
 
 pub fn unpack_open(device: &Key, stored: &[u8]) -> StoreResult<Vec<Alarm>> {
-    decode::<Vec<Packed>>(stored)?.into_iter().map(|packed| packed.into_alarm(device)).collect()
+    let packed: Vec<Packed> = decode(stored)?;
+    let mut alarms = Vec::with_capacity(packed.len());
+    for alarm in packed {
+        alarms.push(alarm.into_alarm(device)?);
+    }
+    Ok(alarms)
 }
 
 pub fn pack_closed(alarm: &Alarm) -> Vec<u8> {
@@ -75,7 +80,17 @@ impl<'a> Packed<'a> {
     fn of(alarm: &'a Alarm) -> Self {
         let Alarm { id, rule, level, trigger, device: _, product, reason, since, seq, tags, gateway, scene, lifecycle } =
             alarm;
-        let rest = AlarmLifecycle { raised_at: None, due: None, notified: None, ..lifecycle.clone() };
+        let rest = AlarmLifecycle {
+            raised_at: None,
+            due: None,
+            notified: None,
+            ack: lifecycle.ack.clone(),
+            paging: lifecycle.paging.clone(),
+            cause: lifecycle.cause.clone(),
+            silence: lifecycle.silence.clone(),
+            covered_by: lifecycle.covered_by.clone(),
+            ..*lifecycle
+        };
         let told = |told: &'a Told| told.iter().map(|(recipient, delivery)| (&**recipient, &**delivery)).collect();
         Self {
             id,

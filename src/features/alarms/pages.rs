@@ -87,7 +87,7 @@ impl Alarms {
         }
         for (id, message) in open {
             let json = serde_json::to_string(&message).ok().filter(|_| message.firing > 0);
-            transaction.set(keys::ALARM_MESSAGES, &id, &json.unwrap_or_default());
+            transaction.set(keys::ALARM_MESSAGES, &id, json.unwrap_or_default());
         }
         Ok(())
     }

@@ -11,7 +11,7 @@ use super::record::Alarm;
 use super::{keys, packed};
 use crate::engine::store::SLICE;
 use crate::model::{DurationMs, Key, Millis};
-use crate::redis::{CLOCK, Priority, Redis, Script, StoreResult, Value, Wakeup, script, script_delay};
+use crate::redis::{CLOCK, Packed, Priority, Redis, Script, StoreResult, Value, Wakeup, script, script_delay};
 
 pub const WAKEUP: Wakeup = Wakeup("alarms");
 
@@ -27,6 +27,10 @@ static FORGET: Script = script!([CLOCK], "lua/forget.lua");
 pub struct DueAlarms {
     /// Ids and devices.
     pub alarms: Vec<(String, Key)>,
+    /// Members of `ALARMS_DUE_TOGETHER`.
+    pub shared_entries: Vec<String>,
+    /// More alarms are due at the cutoff.
+    pub has_more: bool,
     pub cutoff: Millis,
     /// The JSON of the notification groups that the pass has built so far. Blank at its start.
     pub groups: String,
@@ -36,6 +40,17 @@ pub struct DueAlarms {
     pub backfills: BTreeMap<String, String>,
     pub next_in: Duration,
     pub firing: i64,
+}
+
+impl DueAlarms {
+    /// The ids and devices of the alarms in the shared entries.
+    pub fn sharing(&self) -> impl Iterator<Item = (&str, Key)> {
+        self.shared_entries.iter().flat_map(|lines| lines.split('\n')).filter_map(id_and_device)
+    }
+}
+
+fn id_and_device(member: &str) -> Option<(&str, Key)> {
+    member.split_once('\t').map(|(id, device)| (id, Key::trusted(device)))
 }
 
 /// What has changed since a reader of the list of changes last looked.
@@ -68,8 +83,8 @@ impl AlarmStore {
     /// Redis's time, and the open alarms of each device.
     pub async fn open_alarms(&self, devices: &[Key]) -> StoreResult<(Millis, Vec<OpenAlarms>)> {
         let (names, hashes) =
-            (devices.iter().map(|device| device.as_str().into()), vec![keys::ALARMS_OPEN, keys::ALARMS]);
-        let (now, found): (Millis, Value) = self.redis.eval(Priority::Bulk, &OPEN, hashes, names.collect()).await?;
+            (Packed::from_iter(devices.iter().map(Key::as_str)), vec![keys::ALARMS_OPEN, keys::ALARMS]);
+        let (now, found): (Millis, Value) = self.redis.eval(Priority::Bulk, &OPEN, hashes, vec![names.into()]).await?;
         let decode = |(device, stored): (&Key, Value)| {
             let stored = stored.into_bytes().unwrap_or_default();
             if packed::is_packed(&stored) {
@@ -110,20 +125,23 @@ impl AlarmStore {
             keys::ALARMS_FIRING,
             keys::ALARM_BACKFILLS,
             keys::ALARM_CHANGES,
+            keys::ALARMS_DUE_TOGETHER,
         ];
-        let (cutoff, next_in, firing, groups, revisions, members, backfills): (
-            _,
-            _,
-            _,
-            _,
-            _,
-            Vec<String>,
-            Vec<String>,
-        ) = self.redis.eval(Priority::High, &DUE, names.into(), vec![(limit as i64).into()]).await?;
-        let alarms = members.iter().filter_map(|member| member.split_once('\t'));
-        let alarms = alarms.map(|(id, device)| (id.to_owned(), Key::trusted(device))).collect();
-        let backfills = backfills.into_iter().skip(1).tuples().collect();
-        Ok(DueAlarms { alarms, cutoff, groups, revisions, backfills, next_in: script_delay(next_in), firing })
+        let (cutoff, next_in, firing, groups, revisions, has_more, lists): (_, _, _, _, _, _, Value) =
+            self.redis.eval(Priority::High, &DUE, names.into(), vec![(limit as i64).into()]).await?;
+        let (members, shared_entries, backfills): (Vec<String>, _, Vec<String>) = lists.convert()?;
+        let alarms = members.iter().filter_map(|member| id_and_device(member));
+        Ok(DueAlarms {
+            alarms: alarms.map(|(id, device)| (id.to_owned(), device)).collect(),
+            backfills: backfills.into_iter().skip(1).tuples().collect(),
+            next_in: script_delay(next_in),
+            shared_entries,
+            has_more,
+            cutoff,
+            groups,
+            revisions,
+            firing,
+        })
     }
 
     /// How many alarms each of these covers.
@@ -142,7 +160,7 @@ impl AlarmStore {
         let names = vec![keys::ALARM_STATE, keys::ALARM_CHANGES, keys::ALARMS_FIRING, keys::ALARMS_RESOLVED];
         let (commits, listed, lines): (_, _, Option<String>) =
             self.redis.eval(Priority::Bulk, &CHANGES, names, vec![commits.unwrap_or(-1).into()]).await?;
-        let alarm = |line: &str| line.split_once('\t').map(|(id, device)| (Key::trusted(device), id.to_owned()));
+        let alarm = |line: &str| id_and_device(line).map(|(id, device)| (device, id.to_owned()));
         let alarms = lines.map(|lines| lines.split('\n').unique().filter_map(alarm).collect());
         Ok(ListedChanges { commits, listed, alarms })
     }

@@ -56,7 +56,7 @@ impl Timer for AlarmTimer {
         }
         let due = alarm_store.due_alarms(WORK_PER_SLICE).await?;
         self.firing.set(due.firing);
-        let is_busy = !due.alarms.is_empty() || !due.groups.is_empty();
+        let is_busy = !due.alarms.is_empty() || !due.shared_entries.is_empty() || !due.groups.is_empty();
         let is_full = store.memory_pressure() == MemoryPressure::Critical;
         if is_full || !is_busy {
             let limit = if is_full { settings.limit.min(RESOLVED_WHEN_FULL) } else { settings.limit };
@@ -84,13 +84,14 @@ impl AlarmTimer {
     }
 
     async fn plan(&self, due: &DueAlarms) -> StoreResult<UnitOfWork> {
-        let devices = BTreeSet::from_iter(due.alarms.iter().map(|(_, device)| device.clone()));
-        let mut changes =
-            AlarmChanges::open(&self.alarms, Vec::from_iter(devices.clone()), UnitOfWork::default()).await?;
+        let devices =
+            due.alarms.iter().map(|(_, device)| device.clone()).chain(due.sharing().map(|(_, device)| device));
+        let mut changes = AlarmChanges::open(&self.alarms, devices.collect(), UnitOfWork::default()).await?;
         due.alarms.iter().for_each(|(id, device)| changes.mark_due(id, device, due.cutoff));
+        due.sharing().for_each(|(id, device)| changes.reindex_if_due(id, &device, due.cutoff));
         let mut positions = Vec::new();
-        for device in devices {
-            let alarms = changes.by_device[&device].alarms.iter().enumerate();
+        for (device, device_alarms) in &changes.by_device {
+            let alarms = device_alarms.alarms.iter().enumerate();
             let due_now = alarms.filter(|(_, alarm)| alarm.lifecycle.due.is_some_and(|at| at <= due.cutoff));
             positions.extend(due_now.map(|(index, _)| (device.clone(), index)));
         }
@@ -101,7 +102,7 @@ impl AlarmTimer {
             batch.advance(device, *index);
         }
         let DueBatch { mut changes, groups, .. } = batch;
-        let unfinished = groups.post(&mut changes.transitions, due.alarms.len() < WORK_PER_SLICE).await?;
+        let unfinished = groups.post(&mut changes.transitions, !due.has_more).await?;
         changes.transitions.transaction.save_pass(due, &unfinished);
         // People must be told most of all when Redis is full, and no resolved alarm can be deleted before it is sent.
         changes.transitions.transaction.run_even_when_full();

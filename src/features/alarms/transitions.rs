@@ -176,7 +176,7 @@ impl AlarmTransitions<'_> {
         if alarm.is_of_deleted_device() {
             return;
         }
-        let activity = Activity::new(self.now, "alarm", outcome, format!("{}: {detail}", alarm.rule));
+        let activity = Activity::new(self.now, "alarm", outcome, [&alarm.rule, ": ", detail].concat());
         self.transaction.add_activity(&alarm.device, Activity { deliveries, ..activity });
     }
 }

@@ -7,12 +7,20 @@
 //! While an older release may read them, alarms are written as JSON. Afterwards a device's alarms are packed the next
 //! time that one of them changes, so no migration has to run.
 
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+
 use super::index::AlarmSummary;
 use super::record::Alarm;
 use super::store::{DueAlarms, OpenAlarms, WAKEUP};
 use super::{keys, packed};
 use crate::model::Millis;
 use crate::redis::UnitOfWork;
+use crate::rules::once::WORK_PER_SLICE;
+
+/// This many alarms that fall due at the same time share an entry in the index.
+const MIN_DUE_TOGETHER: usize = 20;
 
 /// An alarm's entries in the indexes: its score in each sorted set, or `None` if it is not in that set.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -34,26 +42,24 @@ pub struct AlarmWriter {
     more_firing: i64,
     /// The lines for the list of changes.
     listed_anew: String,
+    /// The alarms that may share an entry, by their new due time. Each has whether it had a due time before.
+    newly_due: BTreeMap<Millis, Vec<(String, bool)>>,
 }
 
 impl AlarmWriter {
     pub fn new(work: UnitOfWork, packs: bool) -> Self {
-        Self { work, packs, more_firing: 0, listed_anew: String::new() }
+        Self { work, packs, more_firing: 0, listed_anew: String::new(), newly_due: BTreeMap::new() }
     }
 
     /// Replaces a device's open alarms. `alarms` starts with those of `before`, at the same indexes.
     pub fn write(&mut self, device: &str, before: &OpenAlarms, alarms: &[Alarm]) {
-        self.work.expect(keys::ALARMS_OPEN, device, before.entry.clone());
+        self.work.expect(keys::ALARMS_OPEN, device, &before.entry);
         if alarms == before.alarms {
             return;
         }
         let was_packed = packed::is_packed(&before.entry);
         let (packs, open) = (self.packs || was_packed, alarms.iter().filter(|alarm| alarm.is_open()));
-        self.work.set_bytes(
-            keys::ALARMS_OPEN,
-            device,
-            if packs { packed::pack_open(open) } else { entry_of_ids(open) },
-        );
+        self.work.set(keys::ALARMS_OPEN, device, if packs { packed::pack_open(open) } else { entry_of_ids(open) });
         for (index, alarm) in alarms.iter().enumerate() {
             let old = before.alarms.get(index);
             if old == Some(alarm) && packs == was_packed {
@@ -65,7 +71,7 @@ impl AlarmWriter {
                 _ => Vec::new(),
             };
             if !record.is_empty() || (old.is_some() && !was_packed) {
-                self.work.set_bytes(keys::ALARMS, &alarm.id, record);
+                self.work.set(keys::ALARMS, &alarm.id, record);
             }
             let (mut from, mut to) = (old.map(Alarm::index_entries).unwrap_or_default(), alarm.index_entries());
             self.more_firing -= i64::from(from.firing.take_if(|_| was_packed).is_some());
@@ -81,14 +87,28 @@ impl AlarmWriter {
     }
 
     pub fn finish(mut self) -> UnitOfWork {
+        for (due, alarms) in std::mem::take(&mut self.newly_due) {
+            alarms.chunks(WORK_PER_SLICE).for_each(|slice| self.index_due_together(due, slice));
+        }
         if !self.listed_anew.is_empty() {
-            self.work.add("RPUSH", keys::ALARM_CHANGES, [self.listed_anew.into()]);
-            self.work.add("COUNT", keys::ALARM_STATE, ["commits".into(), 1.into()]);
+            self.work.add("RPUSH", keys::ALARM_CHANGES, [self.listed_anew]);
+            self.work.increment(keys::ALARM_STATE, "commits", 1);
         }
         if self.more_firing != 0 {
-            self.work.add("COUNT", keys::ALARM_STATE, ["firing".into(), self.more_firing.into()]);
+            self.work.increment(keys::ALARM_STATE, "firing", self.more_firing);
         }
         self.work
+    }
+
+    fn index_due_together(&mut self, due: Millis, alarms: &[(String, bool)]) {
+        let shares = self.packs && alarms.len() >= MIN_DUE_TOGETHER;
+        for (member, _) in alarms.iter().filter(|&&(_, was_due)| was_due || !shares) {
+            self.work.set_score(keys::ALARMS_DUE, member, (!shares).then_some(due));
+        }
+        if shares {
+            let lines = alarms.iter().map(|(member, _)| member).join("\n");
+            self.work.set_score(keys::ALARMS_DUE_TOGETHER, &lines, Some(due));
+        }
     }
 
     fn update_indexes(
@@ -106,8 +126,12 @@ impl AlarmWriter {
             work.set_score(keys::ALARMS_RESOLVED, member, new.resolved);
             work.set_score(keys::ALARMS_PAST, &format!("{device}\t{id}"), new.resolved.map(|_| 0));
         }
-        if new.due != old.due {
-            work.set_score(keys::ALARMS_DUE, member, new.due);
+        // A resolved alarm needs an entry of its own, by which `forget.lua` knows that it is still to be sent.
+        if new.due != old.due || (new.due.is_some() && new.resolved != old.resolved) {
+            match new.due.filter(|_| new.resolved.is_none()) {
+                Some(due) => self.newly_due.entry(due).or_default().push((member.to_owned(), old.due.is_some())),
+                None => work.set_score(keys::ALARMS_DUE, member, new.due),
+            }
             work.wake(WAKEUP);
         }
         if new.covered_by != old.covered_by {
@@ -118,7 +142,7 @@ impl AlarmWriter {
             }
         }
         if old.covers && !new.covers {
-            work.add("SADD", keys::ALARMS_LIFTED, [id.into()]);
+            work.add("SADD", keys::ALARMS_LIFTED, [id]);
             work.wake(WAKEUP);
         }
     }
@@ -137,10 +161,13 @@ impl UnitOfWork {
     }
 
     /// Saves the unfinished notification groups for the next batch of the pass. Blank `groups` end the pass.
+    ///
+    /// Call it before the alarms are written, since they may be given a shared entry that equals one of the batch.
     pub(super) fn save_pass(&mut self, from: &DueAlarms, groups: &str) {
+        from.shared_entries.iter().for_each(|lines| self.set_score(keys::ALARMS_DUE_TOGETHER, lines, None));
         self.expect(keys::ALARM_STATE, "drafts", &from.groups);
         self.set(keys::ALARM_STATE, "drafts", groups);
-        self.set(keys::ALARM_STATE, "cutoff", &if groups.is_empty() { String::new() } else { from.cutoff.to_string() });
+        self.set(keys::ALARM_STATE, "cutoff", if groups.is_empty() { String::new() } else { from.cutoff.to_string() });
     }
 
     pub(super) fn expect_backfill(&mut self, rule: &str, progress: &str) {

@@ -36,14 +36,14 @@ pub struct OpenIncidents {
 
 impl UnitOfWork {
     pub(super) fn write_incident(&mut self, incident: &Incident) {
-        self.set(RECORDS, &incident.id, &serde_json::to_string(incident).unwrap_or_default());
+        self.set(RECORDS, &incident.id, serde_json::to_string(incident).unwrap_or_default());
         self.set_score(OPEN, &incident.id, incident.ended.is_none().then_some(incident.opened_at));
         self.set_score(RESOLVED, &incident.id, incident.ended.map(|(at, _)| at));
     }
 
     pub(super) fn replace_incident_revision(&mut self, old: &str) {
         self.expect(STATE, "revision", old);
-        self.set(STATE, "revision", &format!("{:x}", rand::random::<u64>()));
+        self.set(STATE, "revision", format!("{:x}", rand::random::<u64>()));
     }
 }
 

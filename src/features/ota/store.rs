@@ -36,7 +36,7 @@ impl UnitOfWork {
 
     pub(super) fn count_version(&mut self, product: &str, module: &str, version: &str, change: i64) {
         let field = serde_json::json!([module, version]).to_string();
-        self.add("COUNT", keys::versions(product), [field.into(), change.into()]);
+        self.increment(keys::versions(product), &field, change);
     }
 
     /// Adds a device to one of a campaign's lists, or removes it if `score` is `None`.
@@ -46,7 +46,7 @@ impl UnitOfWork {
     }
 
     pub(super) fn add_to_ota_counter(&mut self, field: &str, change: i64) {
-        self.add("COUNT", keys::COUNTERS, [field.into(), change.into()]);
+        self.increment(keys::COUNTERS, field, change);
     }
 
     /// Sets a field, provided that it still has the value that was read into `counters`.

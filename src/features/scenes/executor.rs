@@ -11,7 +11,7 @@ use super::store::WaitingRuns;
 use crate::engine::store::MemoryPressure;
 use crate::features::alarms::{Alarm, AlarmChanges, AlarmRule, Cause};
 use crate::model::{Activity, Key, Millis};
-use crate::notify::{Delivery, Request, Source, new_id};
+use crate::notify::{Bundler, Delivery, Request, Source, new_id};
 use crate::redis::{StoreResult, UnitOfWork};
 use crate::rules::RuleSet;
 
@@ -26,9 +26,12 @@ pub struct SceneExecutor<'a> {
     pending_runs: BTreeMap<Key, PendingRuns>,
     ended: BTreeMap<Key, Vec<(Millis, String)>>,
     alarms: Vec<Alarm>,
+    /// The messages for the broker.
+    messages: Bundler,
 }
 
 /// One device's waiting runs.
+#[derive(Default)]
 struct PendingRuns {
     runs: Vec<Run>,
     /// The runs as they were read from Redis, one JSON object on each line. The commit fails if they have changed
@@ -46,8 +49,8 @@ impl<'a> SceneExecutor<'a> {
             pending_runs.insert(device, PendingRuns { runs, before, postponed_until: None });
         }
         let alarm_rules = scenes.alarms.rules.current().await?;
-        let (transaction, ended, alarms) = Default::default();
-        Ok(Self { scenes, alarm_rules, now: waiting.now, transaction, pending_runs, ended, alarms })
+        let (transaction, ended, alarms, messages) = Default::default();
+        Ok(Self { scenes, alarm_rules, now: waiting.now, transaction, pending_runs, ended, alarms, messages })
     }
 
     /// Removes and returns the device's waiting runs that are `wanted`. A run that is not then executed, postponed or
@@ -90,8 +93,8 @@ impl<'a> SceneExecutor<'a> {
         let activity = Activity::new(self.now, "scene", if is_failure { "failed" } else { "ran" }, detail);
         let deliveries = steps.iter().filter_map(|step| step.delivery.clone()).collect();
         self.transaction.add_activity(&run.device, Activity { deliveries, ..activity });
-        match self.pending_runs.get_mut(&run.device).filter(|_| run.wait.is_some()) {
-            Some(pending) => pending.runs.push(run),
+        match run.wait {
+            Some(_) => self.pending_runs.entry(run.device.clone()).or_default().runs.push(run),
             None if run.has_step(StepOutcome::Failed) => self.end(run, "failed", is_listed),
             None => self.end(run, "finished", is_listed),
         }
@@ -108,7 +111,9 @@ impl<'a> SceneExecutor<'a> {
 
     /// Returns the transaction that stores the changed runs, sends their messages and raises their alarms.
     pub async fn finish(self) -> StoreResult<UnitOfWork> {
-        let Self { scenes, mut transaction, pending_runs, ended, alarms, .. } = self;
+        let Self { scenes, mut transaction, pending_runs, ended, alarms, messages, .. } = self;
+        let may_bundle = messages.is_burst() && scenes.alarms.may_pack().await?;
+        messages.post(may_bundle, &mut transaction);
         for (device, PendingRuns { runs, before, postponed_until }) in pending_runs {
             let lines: Vec<_> = runs.iter().map(Run::encode).collect();
             let after = lines.join("\n");
@@ -138,7 +143,8 @@ impl<'a> SceneExecutor<'a> {
 
     /// Executes one action. Returns a description of what was done and, if it sent something, the delivery's id.
     fn execute_action(&mut self, run: &mut Run, action: ActionKind) -> Result<(String, Option<String>), String> {
-        let (id, Scenes { router, fleet, .. }) = (new_id(false), self.scenes);
+        let (is_webhook, Scenes { router, fleet, .. }) = (matches!(action, ActionKind::Webhook(_)), self.scenes);
+        let id = if is_webhook { new_id(false) } else { self.messages.next_id() };
         let request: Request = match action {
             ActionKind::Publish(publish) => publish.request(run, router)?,
             ActionKind::Service(service) => {
@@ -161,11 +167,15 @@ impl<'a> SceneExecutor<'a> {
                 return Ok((format!("wait {length}"), None));
             }
         };
-        let (kind, detail) = (format!("scene.{}", action.name()), format!("{} to {}", action.name(), request.target()));
+        let (kind, detail) = (["scene.", action.name()].concat(), [action.name(), " to ", &request.target()].concat());
         let source = Source::Scene(run.scene.clone());
-        let channel = matches!(action, ActionKind::Webhook(_)).then(|| action_id(&run.fingerprint, run.steps.len()));
-        Delivery { id: id.clone(), kind, source, at: self.now, request, channel, after: Vec::new() }
-            .post(&mut self.transaction);
+        let channel = is_webhook.then(|| action_id(&run.fingerprint, run.steps.len()));
+        let delivery = Delivery { id: id.clone(), kind, source, at: self.now, request, channel, after: Vec::new() };
+        if is_webhook {
+            delivery.post(&mut self.transaction)
+        } else {
+            self.messages.add(&delivery)
+        }
         Ok((detail, Some(id)))
     }
 

@@ -2,9 +2,13 @@
 
 use std::time::Duration;
 
+use itertools::Itertools;
+
 use super::keys;
 use crate::model::{DurationMs, Key, Millis};
-use crate::redis::{CLOCK, Priority, Redis, Script, StoreResult, UnitOfWork, Value, Wakeup, script, script_delay};
+use crate::redis::{
+    CLOCK, Packed, Priority, Redis, Script, StoreResult, UnitOfWork, Value, Wakeup, script, script_delay,
+};
 
 pub const WAKEUP: Wakeup = Wakeup("scenes");
 
@@ -17,7 +21,7 @@ const ENDED_RUNS_LIFETIME: DurationMs = DurationMs::seconds(30 * 86_400);
 pub struct WaitingRuns {
     pub now: Millis,
     pub next_in: Duration,
-    /// Each device with its runs, one JSON object on each line.
+    /// Each device that has any with its runs, one JSON object on each line.
     pub devices: Vec<(Key, String)>,
 }
 
@@ -42,8 +46,8 @@ impl UnitOfWork {
     pub(super) fn add_ended_runs(&mut self, scene: &str, runs: &[(Millis, String)]) {
         let [_, ended] = keys::runs(scene);
         runs.iter().for_each(|(at, json)| self.set_score(ended.clone(), json, Some(*at)));
-        self.add("ZREMRANGEBYRANK", ended.clone(), [0.into(), (-1 - MAX_ENDED_RUNS as i64).into()]);
-        self.add("PEXPIRE", ended, [ENDED_RUNS_LIFETIME.millis().into()]);
+        self.add("ZREMRANGEBYRANK", ended.clone(), ["0", &format!("-{}", MAX_ENDED_RUNS + 1)]);
+        self.add("PEXPIRE", ended, [ENDED_RUNS_LIFETIME.millis().to_string()]);
     }
 }
 
@@ -60,10 +64,10 @@ impl RunStore {
 
     /// The waiting runs of `devices`. If `devices` is empty, those of up to `limit` devices whose wait is over.
     pub async fn waiting_runs(&self, devices: &[Key], limit: usize) -> StoreResult<WaitingRuns> {
-        let arguments = std::iter::once((limit as i64).into()).chain(devices.iter().map(|key| key.as_str().into()));
+        let arguments = vec![(limit as i64).into(), Packed::from_iter(devices.iter().map(Key::as_str)).into()];
         let (now, next_in, found): (_, _, Vec<String>) =
-            self.redis.eval(Priority::High, &RUNS, vec![keys::RUNS, keys::RUNS_DUE], arguments.collect()).await?;
-        let devices = found.as_chunks().0.iter().map(|[device, runs]| (Key::trusted(device), runs.clone())).collect();
+            self.redis.eval(Priority::High, &RUNS, vec![keys::RUNS, keys::RUNS_DUE], arguments).await?;
+        let devices = found.into_iter().skip(1).tuples().map(|(device, runs)| (Key::trusted(&device), runs)).collect();
         Ok(WaitingRuns { now, next_in: script_delay(next_in), devices })
     }
 

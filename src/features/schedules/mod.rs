@@ -23,7 +23,7 @@ use crate::engine::store::Store;
 use crate::features::context::FeatureContext;
 use crate::model::{Key, Schedule};
 use crate::redis::{StoreResult, Wakeup};
-use crate::rules::{Rule, RuleKind, Rules};
+use crate::rules::{Revisions, Rule, RuleKind, Rules};
 use crate::runtime::lock;
 
 /// How long [`Schedules::recent`] may take to show what another daemon has written.
@@ -72,8 +72,13 @@ impl Schedules {
 
     /// The timetable with every write that had returned on any daemon. It asks Redis, so call it once for a batch.
     pub async fn current(&self) -> StoreResult<Timetable> {
+        self.as_of(&self.rules.revisions().await?).await
+    }
+
+    /// Like [`Schedules::current`], for a caller that has just read the revisions of rules.
+    pub async fn as_of(&self, revisions: &Revisions) -> StoreResult<Timetable> {
         let (earlier, started) = (lock(&self.latest).clone(), Instant::now());
-        let schedules = self.rules.current().await?;
+        let schedules = self.rules.as_of(revisions).await?;
         let timetable = Timetable::read(schedules, &self.store, earlier.map(|(timetable, _)| timetable)).await?;
         let mut latest = lock(&self.latest);
         if latest.as_ref().is_none_or(|(_, read_at)| *read_at <= started) {

@@ -29,6 +29,7 @@ use super::wording::{Text, Wording};
 use crate::engine::ingest::TopicRouter;
 use crate::model::DurationMs;
 pub use email::Mailer;
+pub(super) use mqtt::ENDPOINT as MQTT_ENDPOINT;
 pub use request::Request;
 pub use settings::Channel;
 pub use transport::Transport;

@@ -9,7 +9,7 @@ use crate::notify::template::check_topic;
 use crate::notify::{Notification, TemplateValues, Wording};
 
 /// All MQTT messages share one queue, so they reach the broker in the order that they were made.
-pub(super) const ENDPOINT: &str = "mqtt";
+pub const ENDPOINT: &str = "mqtt";
 /// The connection to the broker keeps messages in order, so many can be sent without waiting for each.
 pub(super) const MAX_IN_FLIGHT: usize = 200;
 
@@ -47,12 +47,22 @@ impl ChannelKind for MqttChannel<'_> {
     }
 
     fn send<'a>(&'a self, content: Content<'a>, transport: &'a Transport) -> BoxFuture<'a, SendResult> {
-        Box::pin(async move {
-            check_topic(self.topic, &transport.router).map_err(SendError::Permanent)?;
-            let message = Outgoing { topic: self.topic.to_owned(), payload: content.body.to_owned().into() };
-            transport.publisher.publish(vec![message]).await.map_err(classify)
-        })
+        Box::pin(async move { send_all(&[(self.topic, content.body)], transport).await.remove(0) })
     }
+}
+
+/// Publishes each payload on its topic, in order.
+pub(super) async fn send_all(messages: &[(&str, &str)], transport: &Transport) -> Vec<SendResult> {
+    let checks = messages.iter().map(|(topic, _)| check_topic(topic, &transport.router).map_err(SendError::Permanent));
+    let mut results = Vec::from_iter(checks);
+    let valid = messages.iter().zip(&results).filter(|(_, check)| check.is_ok());
+    let valid =
+        valid.map(|(&(topic, payload), _)| Outgoing { topic: topic.into(), payload: payload.to_owned().into() });
+    let outcomes = transport.publisher.attempt_each(valid.collect()).await;
+    for (result, outcome) in results.iter_mut().filter(|check| check.is_ok()).zip(outcomes) {
+        *result = outcome.map_err(classify);
+    }
+    results
 }
 
 fn classify(error: MqttError) -> SendError {

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::mqtt::MqttChannel;
+use super::mqtt::{self, MqttChannel};
 use super::webhook::WebhookChannel;
 use super::{AnyChannel, Channel, Content, Pace, Receiver, SendResult, Transport, Webhook, boxed};
 use crate::notify::standard::{DIGEST_LINES, digest_of};
@@ -70,6 +70,22 @@ impl Request {
         }
     }
 
+    /// Makes one attempt at each of some requests for one endpoint, in order. Each comes with its delivery's id.
+    pub(in crate::notify) async fn send_all(requests: &[(&str, &Self)], transport: &Transport) -> Vec<SendResult> {
+        let messages = requests.iter().map(|&(_, request)| match request {
+            Self::Publish { topic, payload, .. } => Some((topic.as_str(), payload.as_str())),
+            _ => None,
+        });
+        if let Some(messages) = messages.collect::<Option<Vec<_>>>() {
+            return mqtt::send_all(&messages, transport).await;
+        }
+        let mut results = Vec::new();
+        for (id, request) in requests {
+            results.push(request.send(id, transport).await);
+        }
+        results
+    }
+
     /// Whether it is a call to the URL that the channel posts to.
     pub fn calls(&self, channel: &Channel) -> bool {
         matches!(self, Self::Call { webhook, .. } if channel.kind().webhook().is_some_and(|it| it.url == webhook.url))
@@ -89,7 +105,7 @@ impl Request {
         let chosen = match self {
             Self::Call { webhook, .. } => webhook.per_minute,
             Self::Notices { channel, .. } => channel.webhook.per_minute,
-            Self::Publish { .. } => None,
+            Self::Publish { .. } => return None,
         };
         chosen.map(Pace::per_minute).or_else(|| self.kind().pace())
     }

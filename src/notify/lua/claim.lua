@@ -25,6 +25,6 @@ local parked, dropped = unpack(redis.call('HMGET', STATE, 'parked', 'dropped'))
 redis.call('HDEL', STATE, 'parked', 'dropped')
 local next_due = redis.call('ZRANGE', DUE, 0, 0, 'WITHSCORES')[2]
 return {
-  next_due and math.max(next_due - now, 0) or -1, redis.call('ZCARD', WAITING), redis.call('ZCARD', PARKED),
-  tonumber(parked) or 0, tonumber(dropped) or 0, taken,
+  next_due and math.max(next_due - now, 0) or -1, redis.call('ZCARD', WAITING) + bundled(),
+  redis.call('ZCARD', PARKED), tonumber(parked) or 0, tonumber(dropped) or 0, taken,
 }

@@ -1,40 +1,34 @@
 -- Commits a unit of work together with the deliveries that it posts to the outbox.
 --
 -- KEYS    the outbox, then any others
--- ARGV    the outbox's limits, then the steps. POST takes an id, an endpoint and JSON for each delivery
+-- ARGV    the outbox's limits, then the steps. POST takes an id, an endpoint and JSON for each delivery or bundle
 -- Result  1 if it was done, 0 if something had changed
 
-local function post(first, last)
-  local number = math.max(micros, tonumber(redis.call('HGET', STATE, 'number')) or 0)
-  local deliveries, places, queued, waiting, endpoints = {}, {}, {}, {}, {}
-  local function push(list, a, b)
-    list[#list + 1], list[#list + 2] = a, b
-  end
-  for i = first, last, 3 do
-    local id, endpoint = ARGV[i], ARGV[i + 1]
+local function post(arguments)
+  local previous = math.max(micros, tonumber(redis.call('HGET', STATE, 'number')) or 0)
+  local number, entries, endpoints = previous, {}, {}
+  for i = 1, #arguments, 3 do
+    local id, endpoint, stored = unpack(arguments, i, i + 2)
     if not (is_repeat(id) and redis.call('HEXISTS', TROUBLES, endpoint) == 1) then
-      number = number + 1
-      local digits = string.format('%016d', number)
-      local place = endpoint .. ' ' .. digits .. ' ' .. id
-      push(deliveries, id, ARGV[i + 2])
-      push(places, id, place)
-      push(queued, '0', place)
-      push(waiting, digits, id)
-      endpoints[endpoint] = true
+      local size = is_bundle(id) and tonumber(string.match(stored, '^%d+')) or 1
+      if is_bundle(id) then
+        redis.call('HSET', BUNDLES, id, size)
+        redis.call('HINCRBY', STATE, 'bundled', size - 1)
+      end
+      entries[#entries + 1], endpoints[endpoint] = { id, endpoint, number + 1, stored }, true
+      number = number + size
     end
   end
-  if #deliveries == 0 then
+  if #entries == 0 then
     return
   end
   redis.call('HSET', STATE, 'number', string.format('%d', number))
-  redis.call('HSET', DELIVERIES, unpack(deliveries))
-  redis.call('HSET', PLACES, unpack(places))
-  redis.call('ZADD', QUEUES, unpack(queued))
-  redis.call('ZADD', WAITING, unpack(waiting))
+  enqueue(entries)
   for endpoint in pairs(endpoints) do
     redis.call('ZADD', DUE, 'NX', now, endpoint)
-    local excess = redis.call('ZLEXCOUNT', QUEUES, '[' .. endpoint .. ' ', '(' .. endpoint .. '!') - queue_limit
-    for _, id in ipairs(excess > 0 and front(endpoint, math.min(excess, #deliveries)) or {}) do
+    local first, last = queue_of(endpoint)
+    local excess = redis.call('ZLEXCOUNT', QUEUES, first, last) + (endpoint == 'mqtt' and bundled() or 0) - queue_limit
+    for _, id in ipairs(excess > 0 and range(first, last, math.min(excess, 2 * (number - previous))) or {}) do
       park(id, 'more than delivery.queue_limit were waiting for this endpoint')
     end
   end

@@ -11,9 +11,8 @@ local endpoint, age, reason, most, after = unpack(ARGV, 3, 7)
 run_even_when_full(STATE)
 local first = after == '' and '[' .. endpoint .. ' ' or '(' .. after
 local last = string.format('(%s %016d', endpoint, math.max(micros - age * 1000, 0))
-local places = redis.call('ZRANGEBYLEX', QUEUES, first, last, 'LIMIT', 0, most)
-for _, place in ipairs(places) do
-  local id = select(3, split_place(place))
+local ids, places = range(first, last, most)
+for _, id in ipairs(ids) do
   park(id, reason, endpoint ~= 'mqtt' or string.find(redis.call('HGET', DELIVERIES, id), '"source":{"rule"', 1, true))
 end
 trim_parked()

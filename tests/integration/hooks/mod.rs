@@ -5,6 +5,7 @@ mod alarm_holds;
 mod alarms;
 mod alertmanager;
 mod blind;
+mod bursts;
 mod channel_changes;
 mod channels;
 mod contacts;

@@ -45,6 +45,19 @@ fn format_3_opens_whole_and_goes_on_where_it_stopped() {
     assert_opens(include_str!("../../fixtures/format-3.redis.jsonl"), answers, 5);
 }
 
+#[test]
+fn a_burst_that_waits_in_format_3_is_sent() {
+    let rig = Rig::start();
+    let fixture = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/format-3.burst.redis.jsonl");
+    dump::restore(&rig.redis, &std::fs::read_to_string(fixture).unwrap());
+    let shared = ["EXISTS", "presenced:{hooks}:outbox:bundles", "presenced:{hooks}:alarms:due-together"];
+    assert_eq!(rig.redis.call::<u32>(&shared), 2);
+    let (listener, _daemon) = (rig.listen("out/#"), rig.daemon().start());
+    listener.until_received(22);
+    assert_eq!(Vec::from_iter(listener.on("out/valves").iter().map(Message::text)), fleet("m", 21));
+    assert_eq!(listener.on("out/alarms")[0].json()["data"]["count"], 21);
+}
+
 fn format(rig: &Rig) -> u32 {
     rig.redis.call(&["HGET", "presenced:{fleet}:state", "format"])
 }

@@ -55,6 +55,29 @@ fn record_the_current_format() {
     std::fs::write(format!("{path}.answers.json"), format!("{:#}\n", json!(answers))).unwrap();
 }
 
+#[test]
+#[ignore = "it writes a fixture"]
+fn record_a_burst_that_waits() {
+    let mut rig = Rig::start();
+    let mut daemon = rig.daemon().timeout("400d").set("REDIS__PARTITIONS", 1).set("HISTORY__LIMIT", 0).start();
+    let rule = json!({"trigger": "offline", "level": "info", "groupWait": "20s", "notify": [{"mqtt": "out/alarms"}]});
+    daemon.put("/alarm-rules/down", rule);
+    let actions = json!([{"publish": {"topic": "out/valves", "payload": "{deviceKey}"}}]);
+    daemon.put("/scenes/shut", json!({"trigger": "offline", "actions": actions}));
+    rig.bring_online(&fleet("m", 21));
+    rig.broker.stop();
+    // The first message holds up the queue, so the bundle behind it stays whole.
+    for (devices, waiting) in [(&fleet("m", 21)[..1], 1.0), (&fleet("m", 21)[1..], 21.0)] {
+        let statuses = Map::from_iter(devices.iter().map(|device| (device.clone(), json!("offline"))));
+        daemon.put("/status", json!({"statuses": statuses}));
+        until_equal("the waiting", || daemon.metric("presenced_deliveries_waiting"), waiting);
+    }
+    until_equal("the alarms", || daemon.get("/alarms")["total"].take(), 21);
+    daemon.process.kill();
+    let path = format!("{}/tests/fixtures/format-3.burst.redis.jsonl", env!("CARGO_MANIFEST_DIR"));
+    std::fs::write(path, dump::take(&rig.redis)).unwrap();
+}
+
 /// Leaves nothing that changes with time, and gives the path of a batch.
 fn furnish(rig: &Rig, daemon: &Daemon, failing_url: &str) -> String {
     let properties = json!({"voltage": {"name": "Voltage", "type": "float", "unit": "V"}});

@@ -1,10 +1,10 @@
 -- Reads the unfinished alarms of devices.
 --
 -- KEYS    the open alarms, the records
--- ARGV    the devices
+-- ARGV    the devices, packed
 -- Result  {the time, {for each device, nil or its entry. If that is not packed, its alarms follow on lines}}
 
-local entries = #ARGV > 0 and redis.call('HMGET', KEYS[1], unpack(ARGV)) or {}
+local entries = ARGV[1] ~= '' and redis.call('HMGET', KEYS[1], cmsgpack.unpack(ARGV[1])) or {}
 for i, entry in ipairs(entries) do
   if entry and string.byte(entry) ~= 0 then
     local lines = { entry }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use foldhash::HashMap;
 use futures::future::try_join_all;
 
-use super::store::{ALL_SEEDED, SEEDED, SLICE, TimelineStore};
+use super::store::{ALL_SEEDED, SEEDED, SLICE, Stored, TimelineStore};
 use crate::engine::dispatch::Hook;
 use crate::engine::store::Partition;
 use crate::model::{Details, Event, EventKind};
@@ -26,15 +26,28 @@ impl TimelineHook {
     }
 
     async fn update(&self, partition: Partition, devices: &[(&str, Vec<&Event>)]) -> StoreResult<()> {
-        match self.try_update(partition, devices).await {
-            // The upkeep has given one of the devices its first timeline in between.
-            Err(StoreError::Stale) => self.try_update(partition, devices).await,
-            outcome => outcome,
+        // New devices hardly ever have a timeline, and the write checks that, so the read can be saved.
+        let are_new = devices.iter().all(|(_, events)| events[0].record.seq == 1);
+        let mut outcome = Err(StoreError::Stale);
+        if are_new {
+            outcome = self.apply(partition, devices, devices.iter().map(|_| Stored::default()).collect()).await;
         }
+        // The second attempt is for when the upkeep has given one of the devices its first timeline in between.
+        for _ in 0..2 {
+            if let Err(StoreError::Stale) = outcome {
+                let names = Vec::from_iter(devices.iter().map(|&(device, _)| device));
+                outcome = self.apply(partition, devices, self.timelines.read(partition, &names).await?).await;
+            }
+        }
+        outcome
     }
 
-    async fn try_update(&self, partition: Partition, devices: &[(&str, Vec<&Event>)]) -> StoreResult<()> {
-        let stored = self.timelines.read(partition, &Vec::from_iter(devices.iter().map(|&(device, _)| device))).await?;
+    async fn apply(
+        &self,
+        partition: Partition,
+        devices: &[(&str, Vec<&Event>)],
+        stored: Vec<Stored>,
+    ) -> StoreResult<()> {
         let mut current = Vec::new();
         if !self.is_seeded {
             let keys = Vec::from_iter(devices.iter().map(|(_, events)| events[0].device.clone()));

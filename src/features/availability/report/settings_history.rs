@@ -76,12 +76,12 @@ impl SettingsHistory {
                 && current.extract_if(.., |it| *it == version.setting).count() == 0
             {
                 version.during.end = changed_at(&version.setting);
-                work.set(VERSIONS, &field, &serde_json::json!(version).to_string());
+                work.set(VERSIONS, &field, serde_json::json!(version).to_string());
             }
         }
         for setting in current {
             let version = Version { during: changed_at(&setting)..Millis::MAX, setting };
-            work.set(VERSIONS, &format!("{:016x}", rand::random::<u64>()), &serde_json::json!(version).to_string());
+            work.set(VERSIONS, &format!("{:016x}", rand::random::<u64>()), serde_json::json!(version).to_string());
         }
         work.expect(STATE, REVISIONS, recorded.unwrap_or_default());
         work.set(STATE, REVISIONS, &revisions);

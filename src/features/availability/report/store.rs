@@ -6,7 +6,7 @@ use foldhash::HashSet;
 use super::timeline::{Timeline, VERSION_BYTES};
 use crate::engine::store::{Partition, Store};
 use crate::model::{DurationMs, Millis, key_hash};
-use crate::redis::{Priority, RedisKey, Script, StoreError, StoreResult, Value, script};
+use crate::redis::{Packed, Priority, RedisKey, Script, StoreError, StoreResult, Value, script};
 
 static WRITE: Script = script!([], "lua/write.lua");
 
@@ -58,13 +58,20 @@ impl TimelineStore {
 
     /// Fails with [`StoreError::Stale`], and writes nothing, if one of them has changed since it was read.
     pub async fn write(&self, partition: Partition, writes: Vec<Write<'_>>) -> StoreResult<()> {
-        let encode = |(device, Stored(old), new): Write| {
-            let new = Bytes::from(new.as_ref().map(Timeline::encode).unwrap_or_default());
-            [device.into(), old.slice(..old.len().min(VERSION_BYTES)).into(), new.into()]
-        };
-        let arguments: Vec<Value> = writes.into_iter().flat_map(encode).collect();
-        let is_written = arguments.is_empty()
-            || self.store.redis().eval(Priority::Bulk, &WRITE, vec![self.key(partition)], arguments).await?;
+        if writes.is_empty() {
+            return Ok(());
+        }
+        let [mut devices, mut versions, mut written, mut deleted]: [Packed; 4] = Default::default();
+        for (device, Stored(old), new) in writes {
+            devices.push(device);
+            versions.push(&old[..old.len().min(VERSION_BYTES)]);
+            match new {
+                Some(timeline) => written.extend([device.as_bytes(), &timeline.encode()]),
+                None => deleted.push(device),
+            }
+        }
+        let arguments = [devices, versions, written, deleted].map(Value::from).into();
+        let is_written = self.store.redis().eval(Priority::Bulk, &WRITE, vec![self.key(partition)], arguments).await?;
         if is_written { Ok(()) } else { Err(StoreError::Stale) }
     }
 

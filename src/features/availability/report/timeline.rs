@@ -159,7 +159,8 @@ impl Timeline {
             attributes: it.labels.attributes.iter().collect(),
         });
         let mut newer = self.changed_at();
-        let version = [&self.last_event.0.to_be_bytes()[..], &self.last_event.1.to_be_bytes()].concat();
+        let mut version = Vec::with_capacity(64);
+        version.extend(self.last_event.0.to_be_bytes().into_iter().chain(self.last_event.1.to_be_bytes()));
         let head = postcard::to_extend(&(Vec::from_iter(profiles), newer), version);
         let add = |bytes, &(at, state): &(Millis, State)| {
             let distance = std::mem::replace(&mut newer, at) - at;

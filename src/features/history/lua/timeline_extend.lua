@@ -1,8 +1,8 @@
 -- Adds transitions to the timelines of devices that exist. `store/timelines.rs` has the format.
 --
 -- KEYS    the partition's records and timelines
--- ARGV    the most transitions in a timeline, the number past which one may not grow, then each
---         device and its packed transitions
+-- ARGV    the most transitions in a timeline, the number past which one may not grow, then the devices,
+--         packed, and their new transitions, packed
 -- Result  a letter for each device: n if all were new, r if some were repeats, g if it is gone
 
 local WIDTH = 12
@@ -10,15 +10,12 @@ local WIDTH = 12
 local records, timelines = KEYS[1], KEYS[2]
 local limit, growth = tonumber(ARGV[1]) * WIDTH, tonumber(ARGV[2]) * WIDTH
 
-local names = {}
-for i = 3, #ARGV, 2 do
-  names[#names + 1] = ARGV[i]
-end
+local names, added = { cmsgpack.unpack(ARGV[3]) }, { cmsgpack.unpack(ARGV[4]) }
 local exists, stored = redis.call('HMGET', records, unpack(names)), redis.call('HMGET', timelines, unpack(names))
 
-local written, outcomes = {}, {}
-for i, name in ipairs(names) do
-  local old, new, start = stored[i] or '', ARGV[2 * i + 2], 1
+local written, count, outcomes = {}, 0, {}
+for i = 1, #names do
+  local old, new, start = stored[i] or '', added[i], 1
   if old ~= '' then
     local last_at, last_seq = struct.unpack('>I6I4', old, #old - WIDTH + 1)
     while start <= #new do
@@ -31,13 +28,15 @@ for i, name in ipairs(names) do
   end
   outcomes[i] = not exists[i] and 'g' or start > 1 and 'r' or 'n'
   if exists[i] and start <= #new then
-    local timeline, most = old .. string.sub(new, start), math.min(limit, math.max(#old, growth))
-    written[#written + 1] = name
-    written[#written + 1] = #timeline > most and string.sub(timeline, -most) or timeline
+    local timeline = old .. (start == 1 and new or string.sub(new, start))
+    local most = #old > growth and #old or growth
+    most = most < limit and most or limit
+    written[count + 1], written[count + 2] = names[i], #timeline > most and string.sub(timeline, -most) or timeline
+    count = count + 2
   end
 end
 
-if #written > 0 then
+if count > 0 then
   redis.call('HSET', timelines, unpack(written))
 end
 return table.concat(outcomes)

@@ -10,7 +10,7 @@ use super::entry::Transition;
 use super::{Capacity, HistoryStore};
 use crate::engine::store::{Partition, SLICE, codec, values};
 use crate::model::{Key, Millis, Reason, Record};
-use crate::redis::{BULK_CALLS, Priority, RedisKey, Script, StoreResult, Value, script};
+use crate::redis::{BULK_CALLS, Packed, Priority, RedisKey, Script, StoreResult, Value, script};
 
 /// The name of each partition's hash from device keys to timelines.
 const TIMELINES: &str = "timelines";
@@ -82,11 +82,14 @@ impl HistoryStore {
         capacity: Capacity,
     ) -> StoreResult<Vec<(DeviceTransitions<'a>, AppendOutcome)>> {
         let growth = if capacity.may_grow { MAX_LENGTH } else { GUARANTEED_LENGTH };
-        let mut arguments: Vec<Value> = vec![capacity.limit.min(MAX_LENGTH).into(), growth.into()];
+        let (mut added, mut bytes) = (Packed::default(), Vec::new());
         for group in groups {
-            let packed = group.iter().flat_map(|(_, transition)| pack(transition)).collect();
-            arguments.extend([group[0].0.as_str().into(), Value::Bytes(packed)]);
+            bytes.clear();
+            bytes.extend(group.iter().flat_map(|(_, transition)| pack(transition)));
+            added.push(&bytes);
         }
+        let devices = Packed::from_iter(groups.iter().map(|group| group[0].0.as_str()));
+        let arguments = vec![capacity.limit.min(MAX_LENGTH).into(), growth.into(), devices.into(), added.into()];
         let letters: String =
             self.store.eval(Priority::Bulk, &EXTEND, self.timeline_keys(partition), arguments).await?;
         let outcome = |letter| match letter {

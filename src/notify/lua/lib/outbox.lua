@@ -1,7 +1,8 @@
 -- Opens the outbox. Its scripts all take these keys first, and as their first arguments the most
 -- deliveries that may wait for one endpoint and the most that may be parked.
 --
---   STATE       the last number given out, and how many were parked or dropped since the last claim
+--   STATE       the last number given out, and how many were parked or dropped since the last claim;
+--               also 'bundled', how many more deliveries the bundles hold than one each
 --   DELIVERIES  id to JSON
 --   PLACES      id to its place, '<endpoint> <number> <id>'; a number is a time in microseconds
 --   QUEUES      the places of those that wait or are parked in place, in the order of the text
@@ -13,22 +14,39 @@
 --   TROUBLES    endpoint to JSON about its failures in a row
 --   PACES       endpoint to two times: until when its requests have used up its pace, and the
 --               earliest for the next one
+--   BUNDLES     the ids of the bundles, which bundle.rs describes, to their numbers of members
 
 local STATE, DELIVERIES, PLACES, QUEUES, WAITING, PARKED, ERRORS, DISCARDED, DUE, OWNERS, TROUBLES = unpack(KEYS, 1, 11)
-local PACES = KEYS[12]
+local PACES, BUNDLES = KEYS[12], KEYS[13]
 local queue_limit, parked_limit = tonumber(ARGV[1]), tonumber(ARGV[2])
 
 local function split_place(place)
   return string.match(place, '^(%S+) (%d+) (%S+)$')
 end
 
--- The first ids in an endpoint's queue.
-local function front(endpoint, count)
-  local ids = redis.call('ZRANGEBYLEX', QUEUES, '[' .. endpoint .. ' ', '(' .. endpoint .. '!', 'LIMIT', 0, count)
-  for i, place in ipairs(ids) do
-    ids[i] = select(3, split_place(place))
+local function is_bundle(id)
+  return string.sub(id, 1, 7) == 'bundle_'
+end
+
+local function member_id(bundle, index)
+  return string.format('msg_%s%03x', string.sub(bundle, 8), index)
+end
+
+-- Adds deliveries to their queues. Each is {id, endpoint, number, JSON}.
+local function enqueue(entries)
+  local deliveries, places, queued, waiting = {}, {}, {}, {}
+  for i, entry in ipairs(entries) do
+    local id, digits = entry[1], string.format('%016d', entry[3])
+    local place = entry[2] .. ' ' .. digits .. ' ' .. id
+    deliveries[2 * i - 1], deliveries[2 * i] = id, entry[4]
+    places[2 * i - 1], places[2 * i] = id, place
+    queued[2 * i - 1], queued[2 * i] = '0', place
+    waiting[2 * i - 1], waiting[2 * i] = digits, id
   end
-  return ids
+  redis.call('HSET', DELIVERIES, unpack(deliveries))
+  redis.call('HSET', PLACES, unpack(places))
+  redis.call('ZADD', QUEUES, unpack(queued))
+  redis.call('ZADD', WAITING, unpack(waiting))
 end
 
 local function remove(ids)
@@ -45,6 +63,63 @@ local function remove(ids)
   for _, hash in ipairs({ DELIVERIES, PLACES, ERRORS }) do
     redis.call('HDEL', hash, unpack(ids))
   end
+end
+
+-- Returns whether the bundle existed.
+local function remove_bundle(id)
+  local size = redis.call('HGET', BUNDLES, id)
+  if size then
+    redis.call('HINCRBY', STATE, 'bundled', 1 - size)
+    redis.call('HDEL', BUNDLES, id)
+    remove({ id })
+  end
+  return size ~= false
+end
+
+-- Replaces a bundle with an entry for each member, in the same place of the queue.
+local function unbundle(id)
+  local place = redis.call('HGET', PLACES, id)
+  if place then
+    local endpoint, number = split_place(place)
+    local entries = {}
+    for json in string.gmatch(redis.call('HGET', DELIVERIES, id), '\n([^\n]+)') do
+      entries[#entries + 1] = { member_id(id, #entries), endpoint, number + #entries, json }
+    end
+    remove_bundle(id)
+    enqueue(entries)
+  end
+end
+
+-- The first ids between two places up to the first bundle, that bundle's id if there is one, and the places.
+local function range_until_bundle(first, last, count)
+  local ids, places = {}, redis.call('ZRANGEBYLEX', QUEUES, first, last, 'LIMIT', 0, count)
+  for i, place in ipairs(places) do
+    local id = select(3, split_place(place))
+    if is_bundle(id) then
+      return ids, id, places
+    end
+    ids[i] = id
+  end
+  return ids, nil, places
+end
+
+-- The first ids between two places, and their places. Any bundle among them is taken apart.
+local function range(first, last, count)
+  local ids, bundle, places = range_until_bundle(first, last, count)
+  if bundle then
+    unbundle(bundle)
+    return range(first, last, count)
+  end
+  return ids, places
+end
+
+-- The bounds of the places in an endpoint's queue.
+local function queue_of(endpoint)
+  return '[' .. endpoint .. ' ', '(' .. endpoint .. '!'
+end
+
+local function bundled()
+  return tonumber(redis.call('HGET', STATE, 'bundled')) or 0
 end
 
 local function discard(ids)

@@ -1,29 +1,22 @@
 -- Writes or deletes timelines, unless another writer has changed one of them since it was read.
 --
 -- KEYS    the timelines of a partition
--- ARGV    for each device its key, the version that was read (blank if it had no timeline), and its timeline
---         (blank deletes it). A timeline starts with its version
+-- ARGV    four packed lists: the devices, the version that was read of each (blank if it had no timeline), pairs of a
+--         device and its new timeline, and the devices whose timeline is deleted. A timeline starts with its version
 -- Result  1 if they were written, and 0 if none was
 
-local devices, written, deleted = {}, {}, {}
-for i = 1, #ARGV, 3 do
-  devices[#devices + 1] = ARGV[i]
-end
-for number, stored in ipairs(redis.call('HMGET', KEYS[1], unpack(devices))) do
-  local version, timeline = ARGV[3 * number - 1], ARGV[3 * number]
-  if (stored and string.sub(stored, 1, math.max(#version, 1)) or '') ~= version then
+local VERSION_BYTES = 10
+
+local stored, versions = redis.call('HMGET', KEYS[1], cmsgpack.unpack(ARGV[1])), { cmsgpack.unpack(ARGV[2]) }
+for i = 1, #versions do
+  if (stored[i] and string.sub(stored[i], 1, VERSION_BYTES) or '') ~= versions[i] then
     return 0
-  elseif timeline == '' then
-    deleted[#deleted + 1] = devices[number]
-  else
-    written[#written + 1] = devices[number]
-    written[#written + 1] = timeline
   end
 end
-if #written > 0 then
-  redis.call('HSET', KEYS[1], unpack(written))
+if ARGV[3] ~= '' then
+  redis.call('HSET', KEYS[1], cmsgpack.unpack(ARGV[3]))
 end
-if #deleted > 0 then
-  redis.call('HDEL', KEYS[1], unpack(deleted))
+if ARGV[4] ~= '' then
+  redis.call('HDEL', KEYS[1], cmsgpack.unpack(ARGV[4]))
 end
 return 1

@@ -33,7 +33,7 @@ pub use access::{
 pub use client::{ApiRequest, Client, ClientError, ClientResult, Endpoint, READ_TIMEOUT};
 pub use extract::{Body, BulkBody, BulkBytes, OptionalBody, Params, PathKey, parse_json};
 pub use health::Health;
-pub use page::{Page, Paging};
+pub use page::{Page, Paging, checked_limit};
 pub use precondition::{ETag, Precondition, Tagged};
 pub use problem::{ApiResult, Problem};
 pub use selector::SelectorQuery;

@@ -3,7 +3,14 @@
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
+use super::Problem;
+
 pub const MAX_PAGE_SIZE: usize = 10_000;
+
+/// Checks the parameter `limit`, which some lists have in place of pages.
+pub fn checked_limit(limit: usize, most: usize) -> Result<usize, Problem> {
+    if (1..=most).contains(&limit) { Ok(limit) } else { Err(Problem::invalid(format!("limit: use 1 to {most}"))) }
+}
 
 #[derive(Debug, Clone, Copy, Deserialize, IntoParams)]
 #[serde(try_from = "PagingQuery")]

@@ -16,8 +16,7 @@ pub struct ETag(String);
 
 impl ETag {
     pub fn of(content: &impl Serialize) -> Self {
-        let digest = ring::digest::digest(&ring::digest::SHA256, &serde_json::to_vec(content).unwrap_or_default());
-        Self(digest.as_ref()[..12].iter().map(|byte| format!("{byte:02x}")).collect())
+        Self(crate::model::hex_digest(&serde_json::to_vec(content).unwrap_or_default(), 12))
     }
 }
 

@@ -21,7 +21,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::abilities::Abilities;
 use super::low_water::RecvLowWaterGuard;
-use super::message::{Incoming, PacketId, Qos, Requests, Retained, Subscription, TRACKED_ID};
+use super::message::{Incoming, Message, PacketId, Qos, Requests, Retained, Subscription, TRACKED_ID};
 use super::topic::check_name;
 use super::{MqttError, codec};
 
@@ -289,6 +289,19 @@ impl Connection {
             match self.next()? {
                 Some(incoming) => return Ok(incoming),
                 None => self.exchange().await?,
+            }
+        }
+    }
+
+    /// Reads until `pick` returns a value, and acknowledges every message that arrives meanwhile. Safe to cancel.
+    pub async fn find<T>(&mut self, mut pick: impl FnMut(Incoming) -> Option<T>) -> Result<T, MqttError> {
+        loop {
+            let incoming = self.receive().await?;
+            if let Incoming::Message(Message { ack: Some(id), .. }) = incoming {
+                self.ack(id)?;
+            }
+            if let Some(found) = pick(incoming) {
+                return Ok(found);
             }
         }
     }

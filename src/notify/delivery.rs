@@ -1,11 +1,10 @@
 //! A delivery: one message for one endpoint, as it is stored in the outbox.
 
-use ring::digest::SHA256;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::channels::Request;
-use crate::model::{Key, Millis};
+use crate::model::{Key, Millis, hex_digest};
 use crate::redis::{StoreError, StoreResult, UnitOfWork};
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -57,7 +56,7 @@ pub fn new_id(repeat: bool) -> String {
 
 /// A short hash, which identifies an address without revealing any secret in it.
 pub fn digest(address: &str) -> String {
-    ring::digest::digest(&SHA256, address.as_bytes()).as_ref()[..6].iter().map(|byte| format!("{byte:02x}")).collect()
+    hex_digest(address.as_bytes(), 6)
 }
 
 /// Wraps `data` in the JSON body that Standard Webhooks recommends for every message.

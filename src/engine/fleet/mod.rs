@@ -112,10 +112,15 @@ impl Fleet {
         self.0.cache.device(key).await
     }
 
-    /// Devices straight from Redis, in the order asked, leaving out any that are gone.
-    pub async fn devices(&self, keys: Vec<Key>) -> StoreResult<Vec<Device>> {
+    /// Devices straight from Redis, in the order asked, with `None` for any that is unknown.
+    pub async fn look_up(&self, keys: Vec<Key>) -> StoreResult<impl Iterator<Item = Option<Device>> + use<>> {
         let found = self.0.store.inspect_fully(&keys).await?;
-        Ok(keys.into_iter().zip(found).filter_map(|(key, found)| Some(Device::new(key, found?))).collect())
+        Ok(keys.into_iter().zip(found).map(|(key, found)| Some(Device::new(key, found?))))
+    }
+
+    /// Like [`Fleet::look_up`], but leaves out the unknown.
+    pub async fn devices(&self, keys: Vec<Key>) -> StoreResult<Vec<Device>> {
+        Ok(self.look_up(keys).await?.flatten().collect())
     }
 
     /// The labels of an event's device: those that the event carries, or else the current ones. Call

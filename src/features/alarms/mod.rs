@@ -129,7 +129,7 @@ pub fn start(context: &mut FeatureContext, schedules: Schedules) -> Alarms {
     };
     [WAKEUP, blind::WAKEUP].into_iter().for_each(|task| alarms.wake_on_change(task));
     let searcher = alarms.clone();
-    alarms.schedules.add_user_search(Box::new(move |schedule| {
+    alarms.schedules.add_usage_check(Box::new(move |schedule| {
         let alarms = searcher.clone();
         Box::pin(async move { alarms.user_of_schedule(&schedule).await })
     }));

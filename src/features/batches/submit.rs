@@ -210,6 +210,5 @@ fn accepted(admission: Admission) -> Result<Accepted, BatchError> {
 }
 
 fn digest(bytes: &[u8]) -> String {
-    let digest = ring::digest::digest(&ring::digest::SHA256, bytes);
-    digest.as_ref().iter().map(|byte| format!("{byte:02x}")).collect()
+    crate::model::hex_digest(bytes, 32)
 }

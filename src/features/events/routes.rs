@@ -14,7 +14,7 @@ use utoipa_axum::routes;
 use super::feed::{Feed, FeedItem, select};
 use super::pages::{self, EventPage};
 use super::wire::EventView;
-use crate::http::{Api, ApiResult, Params, Problem, Scope, SelectorQuery};
+use crate::http::{Api, ApiResult, Params, Problem, Scope, SelectorQuery, checked_limit};
 use crate::model::{Event, Selector};
 
 const DEFAULT_LATEST: usize = 30;
@@ -58,9 +58,7 @@ async fn stream_events(
     let Some(after) = after else { return Ok(follow(state, selector, headers).await?.into_response()) };
     let after = Some(after).filter(|id| id != "0").map(|id| id.parse()).transpose();
     let after = after.map_err(|cause| Problem::invalid(format!("after: {cause}; 0 starts at the oldest")))?;
-    let limit @ 1..=MAX_PAGE = limit.unwrap_or(DEFAULT_PAGE) else {
-        return Err(Problem::invalid(format!("limit: use 1 to {MAX_PAGE}")));
-    };
+    let limit = checked_limit(limit.unwrap_or(DEFAULT_PAGE), MAX_PAGE)?;
     Ok(Json(pages::read(&state.api, after, &selector, limit).await?).into_response())
 }
 
@@ -112,9 +110,7 @@ async fn list_latest(
     Params(query): Params<LatestQuery>,
     scope: Scope,
 ) -> ApiResult<Vec<EventView>> {
-    let limit @ 1..=MAX_LATEST = query.limit.unwrap_or(DEFAULT_LATEST) else {
-        return Err(Problem::invalid(format!("limit: use 1 to {MAX_LATEST}")));
-    };
+    let limit = checked_limit(query.limit.unwrap_or(DEFAULT_LATEST), MAX_LATEST)?;
     let events = state.api.store.latest_changes(if scope.is_limited() { MAX_LATEST } else { limit }).await?;
     let index = state.api.fleet.index();
     Ok(Json(events.iter().filter(|event| scope.has(&index, &event.device)).take(limit).map(EventView::from).collect()))

@@ -78,11 +78,10 @@ impl FleetView {
             self.unread = self.changes.take().map_or_else(|| self.all_devices(), Vec::from_iter);
         }
         let rest = self.unread.len().saturating_sub(DEVICES_PER_STEP);
-        let devices = self.fleet.devices(self.unread[rest..].to_vec()).await?;
-        let mut found = devices.iter().peekable();
-        for key in self.unread.drain(rest..) {
-            match found.next_if(|device| device.key == key) {
-                Some(device) => self.table.set(&key, &self.layout.facts(device, &policy.timetable)),
+        let devices = self.fleet.look_up(self.unread[rest..].to_vec()).await?;
+        for (key, device) in self.unread.drain(rest..).zip(devices) {
+            match device {
+                Some(device) => self.table.set(&key, &self.layout.facts(&device, &policy.timetable)),
                 None => self.table.remove(&key),
             }
         }

@@ -47,11 +47,11 @@ pub struct Schedules {
     /// The timetable that was read last, and when.
     latest: Arc<Mutex<Option<(Timetable, Instant)>>>,
     listeners: Arc<Mutex<Vec<Wakeup>>>,
-    user_searches: Arc<Mutex<Vec<UserSearch>>>,
+    usage_checks: Arc<Mutex<Vec<UsageCheck>>>,
 }
 
 /// Names something that uses the schedule, if it finds any.
-type UserSearch = Box<dyn Fn(Key) -> BoxFuture<'static, StoreResult<Option<String>>> + Send>;
+type UsageCheck = Box<dyn Fn(Key) -> BoxFuture<'static, StoreResult<Option<String>>> + Send>;
 
 pub fn start(context: &mut FeatureContext) -> Schedules {
     let schedules = Schedules::new(context.store.clone(), context.router.clone());
@@ -66,7 +66,7 @@ impl Schedules {
             store,
             latest: Arc::default(),
             listeners: Arc::default(),
-            user_searches: Arc::default(),
+            usage_checks: Arc::default(),
         }
     }
 
@@ -103,8 +103,8 @@ impl Schedules {
     }
 
     /// Lets another feature keep a schedule that it uses from being deleted.
-    pub fn add_user_search(&self, search: UserSearch) {
-        lock(&self.user_searches).push(search);
+    pub fn add_usage_check(&self, search: UsageCheck) {
+        lock(&self.usage_checks).push(search);
     }
 
     /// To be called after a schedule or a product has been written.

@@ -75,7 +75,7 @@ async fn delete_schedule(
     PathKey(name): PathKey,
     precondition: Precondition,
 ) -> Result<StatusCode, Problem> {
-    let searches = Vec::from_iter(lock(&schedules.user_searches).iter().map(|search| search(name.clone())));
+    let searches = Vec::from_iter(lock(&schedules.usage_checks).iter().map(|search| search(name.clone())));
     let elsewhere = try_join_all(searches).await?.into_iter().flatten().next();
     if let Some(users) = users(&schedules.store, &name).await?.or(elsewhere) {
         let detail = format!("the schedule {:?} is used by {users}; remove it there first", name.as_str());

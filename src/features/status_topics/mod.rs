@@ -134,10 +134,11 @@ impl StatusTopics {
         let mut warning = self.publish_lock.lock().await;
         self.fleet.caught_up().await?;
         described.retain(|_| self.messages.has_discovery());
-        let mut devices = self.fleet.devices(described.clone()).await?.into_iter().peekable();
-        let discovery = |key: &Key| self.messages.discovery(key, devices.next_if(|it| it.key == *key).as_ref());
+        let devices = described.iter().zip(self.fleet.look_up(described.clone()).await?);
         let status = |key: &Key| self.messages.status(key, self.fleet.index().get(key).map(|entry| entry.reachable));
-        let all = described.iter().map(discovery).chain(changed.iter().map(status));
+        let all = devices
+            .map(|(key, device)| self.messages.discovery(key, device.as_ref()))
+            .chain(changed.iter().map(status));
         // A device's own key can make its topic one that we listen to.
         let messages = all.filter(|message| !self.router.accepts_topic(&message.topic)).collect_vec();
         let refusals = self.publisher.publish_each_within_quota(messages).await?;

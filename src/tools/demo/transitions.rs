@@ -96,8 +96,7 @@ impl<'a> TransitionPrinter<'a> {
     }
 
     async fn receive(&mut self) -> Result<Option<News>, MqttError> {
-        let Incoming::Message(message) = self.connection.receive().await? else { return Ok(None) };
-        message.ack.map(|id| self.connection.ack(id)).transpose()?;
+        let Incoming::Message(message) = self.connection.find(Some).await? else { return Ok(None) };
         if let Ok(Notice { kind, data }) = serde_json::from_slice(&message.payload) {
             return Ok(kind.starts_with("incident.").then_some(News::Incident(data.summary)));
         }

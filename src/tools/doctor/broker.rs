@@ -174,25 +174,10 @@ pub async fn publish_refusal(connection: &mut Connection, topic: &str) -> Result
 pub async fn wait_for<T>(
     connection: &mut Connection,
     what: &str,
-    mut pick: impl FnMut(Incoming) -> Option<T>,
+    pick: impl FnMut(Incoming) -> Option<T>,
 ) -> Result<T, MqttError> {
-    let found = async {
-        loop {
-            if let Some(found) = pick(receive(connection).await?) {
-                return Ok(found);
-            }
-        }
-    };
-    timeout(RESPONSE_TIMEOUT, found).await.map_err(|_| MqttError::Network(format!("nothing came back for {what}")))?
-}
-
-/// Reads one packet, and acknowledges it if it is a message.
-pub async fn receive(connection: &mut Connection) -> Result<Incoming, MqttError> {
-    let incoming = connection.receive().await?;
-    if let Incoming::Message(message) = &incoming {
-        message.ack.map(|id| connection.ack(id)).transpose()?;
-    }
-    Ok(incoming)
+    let found = timeout(RESPONSE_TIMEOUT, connection.find(pick)).await;
+    found.map_err(|_| MqttError::Network(format!("nothing came back for {what}")))?
 }
 
 /// Ignores errors: the session is a clean one, so the broker keeps nothing even if the DISCONNECT is lost.

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, timeout_at};
 
-use super::broker::{BrokerTester, disconnect, receive, subscribe};
+use super::broker::{BrokerTester, disconnect, subscribe};
 use super::finding::Finding;
 use super::intervals::Sample;
 use crate::engine::ingest::{Decoded, fit_filter};
@@ -87,7 +87,7 @@ async fn observe(
         }
     }
     let (end, mut heard) = (Instant::now() + period, Vec::new());
-    while let Ok(incoming) = timeout_at(end, receive(&mut connection)).await {
+    while let Ok(incoming) = timeout_at(end, connection.find(Some)).await {
         let Incoming::Message(message) = incoming? else { continue };
         let name = String::from_utf8_lossy(&message.topic);
         if let Some((_, state)) = topics.iter_mut().find(|(filter, _)| topic::overlap(filter, &name)) {

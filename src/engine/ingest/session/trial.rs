@@ -130,7 +130,7 @@ async fn round_trip(connection: &mut Connection, topic: &str, payload: &'static 
         if refusal.await?.is_some() || returned {
             return Ok(returned);
         }
-        let arrival = find(connection, |incoming| message(incoming).filter(is_ours));
+        let arrival = connection.find(|incoming| message(incoming).filter(is_ours));
         if let Ok(arrived) = timeout(DELIVERY_TIMEOUT / SENDS, arrival).await {
             return arrived.map(|_| true);
         }
@@ -146,18 +146,5 @@ fn message(incoming: Incoming) -> Option<Message> {
 }
 
 async fn await_answer<T>(connection: &mut Connection, pick: impl FnMut(Incoming) -> Option<T>) -> Result<T, MqttError> {
-    timeout(ANSWER_TIMEOUT, find(connection, pick)).await.map_err(|_| MqttError::Network("no answer".into()))?
-}
-
-/// Reads until `pick` returns a value, and acknowledges every message that arrives meanwhile.
-async fn find<T>(connection: &mut Connection, mut pick: impl FnMut(Incoming) -> Option<T>) -> Result<T, MqttError> {
-    loop {
-        let incoming = connection.receive().await?;
-        if let Incoming::Message(Message { ack: Some(id), .. }) = incoming {
-            connection.ack(id)?;
-        }
-        if let Some(found) = pick(incoming) {
-            return Ok(found);
-        }
-    }
+    timeout(ANSWER_TIMEOUT, connection.find(pick)).await.map_err(|_| MqttError::Network("no answer".into()))?
 }

@@ -13,7 +13,7 @@ use utoipa_axum::routes;
 use super::DevicesState;
 use crate::engine::fleet::{Counts, Group, Grouping};
 use crate::features::devices::wire::{GroupView, Stats};
-use crate::http::{Api, ApiResult, Params, Problem, Scope, SelectorQuery};
+use crate::http::{Api, ApiResult, Params, Problem, Scope, SelectorQuery, checked_limit};
 use crate::model::{ATTRIBUTE_PREFIX, Status, fold_case};
 
 const DEFAULT_GROUPS: usize = 1000;
@@ -44,7 +44,7 @@ async fn get_stats(
 ) -> ApiResult<Stats> {
     let grouping = query.by.as_deref().map(Grouping::new).transpose();
     let grouping = grouping.map_err(|cause| Problem::invalid(format!("by: {cause}")))?;
-    let limit = checked_limit(query.limit.unwrap_or(DEFAULT_GROUPS))?;
+    let limit = checked_limit(query.limit.unwrap_or(DEFAULT_GROUPS), MAX_LIMIT)?;
     api.fleet.loaded().await?;
     let (hearing, index) = (api.monitor.status(), api.fleet.index());
     let (mut counts, mut group_count) = (Counts::default(), 0);
@@ -111,7 +111,7 @@ struct ValueCount {
 /// List the values that devices have, the most common first
 #[utoipa::path(get, path = "/values", tag = "devices", params(ValuesQuery), responses((status = OK, body = Values)))]
 async fn list_values(State(api): State<Api>, scope: Scope, Params(query): Params<ValuesQuery>) -> ApiResult<Values> {
-    let limit = checked_limit(query.limit.unwrap_or(DEFAULT_VALUES))?;
+    let limit = checked_limit(query.limit.unwrap_or(DEFAULT_VALUES), MAX_LIMIT)?;
     api.fleet.loaded().await?;
     let (index, all) = (api.fleet.index(), scope.selector());
     let groups =
@@ -132,11 +132,4 @@ async fn list_values(State(api): State<Api>, scope: Scope, Params(query): Params
         .k_smallest_relaxed_by_key(limit, |&(value, devices)| (Reverse(devices), value));
     let items = common.map(|(value, devices)| ValueCount { value: value.to_owned(), devices }).collect();
     Ok(Json(Values { items, total }))
-}
-
-fn checked_limit(limit: usize) -> Result<usize, Problem> {
-    match limit {
-        1..=MAX_LIMIT => Ok(limit),
-        _ => Err(Problem::invalid(format!("limit: use 1 to {MAX_LIMIT}"))),
-    }
 }

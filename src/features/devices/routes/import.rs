@@ -112,10 +112,8 @@ impl Import<'_> {
         let Self { api, scope, file, product } = *self;
         let (mut plan, mut errors) = (Plan::default(), RowErrors::default());
         for rows in rows.chunks(ROWS_PER_READ) {
-            let stored = api.fleet.devices(rows.iter().map(|row| row.device.clone()).collect()).await?;
-            let mut stored = stored.into_iter().peekable();
-            for row in rows {
-                let device = stored.next_if(|device| device.key == row.device);
+            let stored = api.fleet.look_up(rows.iter().map(|row| row.device.clone()).collect()).await?;
+            for (row, device) in rows.iter().zip(stored) {
                 device.as_ref().map_or(Ok(()), |device| require_in_scope(scope, device))?;
                 let before = device.as_ref().map(DeviceEntry::from);
                 let write = file.entry(row, before.as_ref(), product).and_then(|entry| {

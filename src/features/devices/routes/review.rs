@@ -26,10 +26,8 @@ pub async fn review_all(fleet: &Fleet, scope: &Scope, writes: &mut [Registration
     let read = if scope.is_limited() { total } else { total.min(DESCRIBED) };
     changes.add("devices", &json!(null), &json!(Some(total).filter(|&total| total > 0)));
     for writes in writes[..read].chunks_mut(DEVICES_PER_READ) {
-        let mut stored =
-            fleet.devices(writes.iter().map(|it| it.device.clone()).collect()).await?.into_iter().peekable();
-        for write in writes {
-            let stored = stored.next_if(|device| device.key == write.device);
+        let stored = fleet.look_up(writes.iter().map(|it| it.device.clone()).collect()).await?;
+        for (write, stored) in writes.iter_mut().zip(stored) {
             let after = result_of(write, stored.as_ref());
             check_scope(fleet, scope, stored.as_ref(), &after)?;
             if described < DESCRIBED {

@@ -2,11 +2,13 @@
 //! several writes for each device.
 //!
 //! A *bundle* waits in the queue like one delivery, and leaves it in one step if the broker takes all its members. As soon
-//! as one of them needs anything else, or the waiting deliveries are listed, `unbundle` in `lua/lib/outbox.lua` replaces
-//! the bundle with ordinary entries. So users never see one.
+//! as anything else happens to one of them, `unbundle` in `lua/lib/outbox.lua` replaces the bundle with ordinary entries.
+//! Lists and counts show the members, so users never see a bundle.
 //!
 //! Its stored form is the number of members, and then the JSON of each on a line. A member's id is that of the bundle
 //! with another prefix, followed by the member's index as three hex digits.
+
+use foldhash::HashMap;
 
 use super::channels::MQTT_ENDPOINT;
 use super::delivery::Delivery;
@@ -86,6 +88,14 @@ pub(super) fn locate(id: &str) -> Option<(String, usize)> {
     let rest = id.strip_prefix(MEMBER_PREFIX)?;
     let (name, index) = rest.split_at_checked(rest.len().checked_sub(INDEX_DIGITS)?)?;
     Some(([PREFIX, name].concat(), usize::from_str_radix(index, 16).ok()?))
+}
+
+/// The ids of the deliveries that an entry of the outbox stands for. A bundle that is not in `sizes` gives none.
+pub(super) fn ids_newest_first(entry: &str, sizes: &HashMap<String, usize>) -> Vec<String> {
+    match entry.strip_prefix(PREFIX) {
+        Some(name) => (0..sizes.get(entry).copied().unwrap_or(0)).rev().map(|index| member_id(name, index)).collect(),
+        None => vec![entry.to_owned()],
+    }
 }
 
 /// The JSON of each member of a stored bundle.

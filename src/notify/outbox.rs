@@ -7,7 +7,7 @@ use utoipa::ToSchema;
 use super::bundle::is_bundle;
 use super::delivery::{Delivery, Source};
 use super::keys;
-use super::store::{DeliveryState, StoredDelivery};
+use super::store::{DeliveryState, LISTED_AT_ONCE, StoredDelivery};
 use super::worker::RetryState;
 use crate::engine::store::Store;
 use crate::model::Millis;
@@ -16,7 +16,6 @@ use crate::runtime::settings::DeliverySettings;
 
 /// How many deliveries a replay holds in memory.
 const REPLAYED_AT_ONCE: usize = 200;
-const LISTED_AT_ONCE: usize = 5000;
 
 #[derive(Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]

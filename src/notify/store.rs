@@ -32,6 +32,7 @@ static UNBUNDLE: Script = script!([CLOCK, OUTBOX], "lua/unbundle.lua");
 const OUTBOX: &str = include_str!("lua/lib/outbox.lua");
 
 pub(super) const DELIVERIES_PER_CALL: usize = 200;
+pub(super) const LISTED_AT_ONCE: usize = 5000;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "lowercase")]
@@ -213,17 +214,33 @@ impl Outbox {
         skip: usize,
         size: usize,
     ) -> StoreResult<(Vec<String>, usize)> {
-        if state != Some(DeliveryState::Parked) {
-            let bundles = self.store.redis().scan_all(keys::OUTBOX_BUNDLES).await?;
-            self.unbundle(bundles.into_iter().map(|(id, _)| id).collect()).await?;
-        }
         let sets = [(DeliveryState::Parked, keys::OUTBOX_PARKED), (DeliveryState::Waiting, keys::OUTBOX_WAITING)];
         let wanted = sets.into_iter().filter(|(of, _)| state.is_none_or(|state| state == *of));
-        let (mut ids, total) =
-            self.store.redis().newest(&Vec::from_iter(wanted.map(|(_, set)| set)), skip, size).await?;
-        // A new bundle may have been posted meanwhile.
-        ids.retain(|id| !bundle::is_bundle(id));
-        Ok((ids, total))
+        let (sets, redis) = (Vec::from_iter(wanted.map(|(_, set)| set)), self.store.redis());
+        let mut sizes = HashMap::<String, usize>::default();
+        if state != Some(DeliveryState::Parked) {
+            let bundles = redis.scan_all(keys::OUTBOX_BUNDLES).await?.into_iter();
+            sizes.extend(bundles.filter_map(|(id, size)| Some((id, size.parse().ok()?))));
+        }
+        // An entry's rank is that of its delivery only if no bundle comes before it.
+        let (mut start, mut skip) = if sizes.is_empty() { (skip, 0) } else { (0, skip) };
+        let mut ids = Vec::new();
+        loop {
+            let count = skip.saturating_add(size - ids.len()).min(LISTED_AT_ONCE);
+            let (entries, total) = redis.newest(&sets, start, count).await?;
+            let is_last = entries.len() < count;
+            for id in entries.iter().flat_map(|entry| bundle::ids_newest_first(entry, &sizes)) {
+                match skip.checked_sub(1) {
+                    Some(less) => skip = less,
+                    None if ids.len() < size => ids.push(id),
+                    None => break,
+                }
+            }
+            if is_last || ids.len() == size {
+                return Ok((ids, total + sizes.values().map(|size| size - 1).sum::<usize>()));
+            }
+            start += count;
+        }
     }
 
     /// Looks up deliveries, in the order of `ids`. Delivered ones are not kept, so an unknown id counts as delivered.
@@ -237,7 +254,11 @@ impl Outbox {
             let json = bundle::members(json).nth(index)?.to_owned();
             Some(StoredDelivery { state: *state, json, failure: failure.clone(), is_queued: *is_queued })
         };
-        Ok(ids.iter().zip(self.entries(ids).await?).map(|(id, entry)| in_bundle(id).unwrap_or(entry)).collect())
+        let found = |(id, entry): (&String, _)| match bundle::is_bundle(id) {
+            true => StoredDelivery { state: DeliveryState::Delivered, json: String::new(), ..entry },
+            false => in_bundle(id).unwrap_or(entry),
+        };
+        Ok(ids.iter().zip(self.entries(ids).await?).map(found).collect())
     }
 
     /// The ids of the bundles that hold any of these deliveries.
@@ -253,13 +274,6 @@ impl Outbox {
             );
         }
         Ok(found)
-    }
-
-    async fn unbundle(&self, bundles: Vec<String>) -> StoreResult<()> {
-        for id in bundles {
-            self.eval::<()>(&UNBUNDLE, vec![id.into()]).await?;
-        }
-        Ok(())
     }
 
     /// Looks up deliveries that have an entry of their own, or bundles.
@@ -284,7 +298,9 @@ impl Outbox {
     /// Replays each id that is given a delivery, and discards the others. Returns how many were found.
     pub(super) async fn replay_or_discard(&self, mut changes: Vec<(String, Option<Delivery>)>) -> StoreResult<usize> {
         changes.retain(|(id, _)| !bundle::is_bundle(id));
-        self.unbundle(self.bundles_with(changes.iter().map(|(id, _)| id)).await?).await?;
+        for id in self.bundles_with(changes.iter().map(|(id, _)| id)).await? {
+            self.eval::<()>(&UNBUNDLE, vec![id.into()]).await?;
+        }
         let mut count = 0;
         for slice in changes.chunks(DELIVERIES_PER_CALL) {
             let pairs = slice.iter().flat_map(|(id, delivery)| {

@@ -51,7 +51,9 @@ fn each_message_of_a_waiting_burst_can_be_counted_read_discarded_and_listed() {
     until_waiting(&daemon, 1000);
     daemon.process.kill();
     daemon.respawn();
-    until("it answers", || daemon.request("GET", "/scenes/shut").send().is_ok_and(|it| it.status().is_success()));
+    until("it answers", || {
+        daemon.request("GET", "/api/v1/scenes/shut").send().is_ok_and(|it| it.status().is_success())
+    });
     until_waiting(&daemon, 1000);
 
     let unwanted = devices.remove(700);
@@ -60,8 +62,13 @@ fn each_message_of_a_waiting_burst_can_be_counted_read_discarded_and_listed() {
     assert_eq!([&delivery["state"], &delivery["body"]], [&json!("waiting"), &json!(unwanted)]);
     daemon.delete(&path);
     assert_eq!(daemon.fetch(&path).status, 404);
-    assert!(exists(&rig, BUNDLES), "nothing was left for the list to take apart");
-    assert_eq!(until_listed(&daemon, "/deliveries", 999)[0]["body"], devices[998]);
+    until_listed(&daemon, "/deliveries", 999);
+    let page = |number| daemon.get(&format!("/deliveries?pageSize=170&page={number}"))["items"].take();
+    let listed = (1..=7).flat_map(|number| page(number).as_array().unwrap().clone()).map(|it| it["body"].clone());
+    assert_eq!(Vec::from_iter(listed), Vec::from_iter(devices.iter().rev().map(String::as_str)));
+    assert!(exists(&rig, BUNDLES), "no bundle was listed");
+    let bundle: String = rig.redis.call(&["HRANDFIELD", BUNDLES]);
+    assert_eq!(daemon.fetch(&format!("/deliveries/{bundle}")).status, 404);
     until_waiting(&daemon, 999);
 
     rig.broker.restart();

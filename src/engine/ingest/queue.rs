@@ -8,8 +8,6 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 
 use foldhash::HashMap;
-use foldhash::fast::RandomState;
-use indexmap::IndexMap;
 use tokio::sync::{Notify, watch};
 
 use super::dialects::Rename;
@@ -81,7 +79,6 @@ impl Queue {
             if term < batch.term {
                 signals.retain(|signal| matches!(signal.evidence, Evidence::Note(_)));
             }
-            batch.reports.reserve(signals.len());
             signals.drain(..).for_each(|signal| batch.add(signal));
             batch.payloads.append(payloads);
             batch.renames.append(renames);
@@ -166,9 +163,8 @@ pub struct Arrivals {
 /// Consecutive reads that are committed together.
 #[derive(Default)]
 pub struct Batch {
-    /// The devices whose first signal in this batch was a plain report, each with its product. They stay in the order of
-    /// arrival: a fleet reports in much the same order each time, so Redis then walks its memory in order too.
-    reports: IndexMap<Key, Key, RandomState>,
+    /// The devices whose first signal in this batch was a plain report, each with its product.
+    reports: HashMap<Key, Key>,
     /// The other signals of each device, in the order of arrival.
     ordered: HashMap<Key, Vec<Signal>>,
     notes: Vec<Signal>,
@@ -202,13 +198,13 @@ impl Batch {
     /// because its peers have since made decisions without it. Notes and payloads are kept.
     pub fn advance_term(&mut self, term: Millis) {
         if term > self.term {
-            (self.reports, self.ordered, self.term) = (IndexMap::default(), HashMap::default(), term);
+            (self.reports, self.ordered, self.term) = (HashMap::default(), HashMap::default(), term);
         }
     }
 
     /// Takes out the plain reports, and the signals to apply after them.
     pub fn take_signals(&mut self) -> (Vec<Signal>, Vec<Signal>) {
-        let reports = self.reports.drain(..).map(|(device, product)| Signal::new(device, product, Evidence::Report));
+        let reports = self.reports.drain().map(|(device, product)| Signal::new(device, product, Evidence::Report));
         let others = self.ordered.drain().flat_map(|(_, signals)| signals).chain(self.notes.drain(..));
         (reports.collect(), others.collect())
     }

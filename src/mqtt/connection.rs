@@ -4,6 +4,7 @@
 //! packets queued between two exchanges are sent in one write. Packet ids are valid only on their own connection,
 //! so a message cannot be acknowledged on a later one.
 
+use std::ops::RangeInclusive;
 use std::os::fd::{AsFd, OwnedFd};
 use std::pin::Pin;
 use std::sync::Arc;
@@ -31,11 +32,14 @@ const PING_INTERVAL: Duration = Duration::from_secs(4);
 const READ_SIZE: usize = 256 * 1024;
 /// While reading is paused, only this many bytes wake the process. It is a few milliseconds of a broker at full speed.
 const PAUSED_BYTES: usize = 128 * 1024;
+/// How many acknowledgements are worth waiting for together.
+const ACKS_AT_ONCE: RangeInclusive<usize> = 4..=100;
 /// The size of the shortest acknowledgement.
 const ACK_BYTES: usize = 4;
 /// How long an acknowledgement may wait unread for those after it.
 const ACK_WAIT: Duration = Duration::from_millis(10);
-/// For how long each acknowledgement is read at once, after they have not all come within [`ACK_WAIT`].
+/// After this many waits in a row have been in vain, each acknowledgement is read at once for [`PROMPT_ACKS`].
+const MAX_LATE_ACKS: u32 = 4;
 const PROMPT_ACKS: Duration = Duration::from_millis(200);
 /// A filter that is never subscribed to. An UNSUBSCRIBE from it changes nothing, but gets an answer with a packet
 /// id.
@@ -52,7 +56,8 @@ pub struct Connection {
     ping: Pin<Box<Sleep>>,
     ping_interval: Duration,
     received_since_ping: bool,
-    acks_were_late: Option<Instant>,
+    late_acks: u32,
+    prompt_acks_until: Instant,
     last_id: PacketId,
     requests: Requests,
     abilities: Abilities,
@@ -79,7 +84,8 @@ impl Connection {
             ping: Box::pin(sleep(PING_INTERVAL)),
             ping_interval: PING_INTERVAL,
             received_since_ping: true,
-            acks_were_late: None,
+            late_acks: 0,
+            prompt_acks_until: Instant::now(),
             last_id: 0,
             requests: Requests::default(),
             abilities,
@@ -245,26 +251,33 @@ impl Connection {
         self.ping_if_due()
     }
 
-    /// Whether [`Connection::exchange_for_acks`] is worth calling. A distant broker takes too long, and one that uses
-    /// Nagle's algorithm holds back its later acknowledgements until we have answered the first.
-    pub(super) fn gathers_acks(&self) -> bool {
-        self.acks_were_late.is_none_or(|at| at.elapsed() > PROMPT_ACKS)
+    /// Like [`Connection::exchange`], while this many acknowledgements are awaited. It reads only once many of them have
+    /// arrived: a broker sends each in a segment of its own, and waking for each would cost more than all other work on a
+    /// message. Safe to cancel.
+    pub(super) async fn exchange_for_acks(&mut self, awaited: usize) -> Result<(), MqttError> {
+        if awaited >= *ACKS_AT_ONCE.start() && Instant::now() >= self.prompt_acks_until {
+            if let Ok(outcome) = timeout(ACK_WAIT, self.gather(awaited.min(*ACKS_AT_ONCE.end()) * ACK_BYTES)).await {
+                self.late_acks = 0;
+                return outcome;
+            }
+            // A busy broker is late now and then. A distant one always is, and so is one that uses Nagle's algorithm,
+            // which holds back its later acknowledgements until we have answered the first.
+            self.late_acks = self.late_acks.saturating_add(1);
+            if self.late_acks >= MAX_LATE_ACKS {
+                self.prompt_acks_until = Instant::now() + PROMPT_ACKS;
+            }
+        }
+        self.exchange().await
     }
 
-    /// Sends what is queued, and reads once this many acknowledgements have arrived. A broker sends each in a segment of
-    /// its own, and waking for each would cost more than all other work on a message. Safe to cancel.
-    pub(super) async fn exchange_for_acks(&mut self, count: usize) -> Result<(), MqttError> {
+    /// Sends what is queued, and reads once this many bytes have arrived.
+    async fn gather(&mut self, bytes: usize) -> Result<(), MqttError> {
         let socket = self.socket.clone();
-        let _low_water = RecvLowWaterGuard::new(socket.as_fd(), count * ACK_BYTES);
-        let exchanges = async {
-            while self.unsent {
-                self.exchange().await?;
-            }
-            self.exchange().await
-        };
-        let outcome = timeout(ACK_WAIT, exchanges).await;
-        self.acks_were_late = outcome.is_err().then(Instant::now);
-        outcome.unwrap_or(Ok(()))
+        let _low_water = RecvLowWaterGuard::new(socket.as_fd(), bytes);
+        while self.unsent {
+            self.exchange().await?;
+        }
+        self.exchange().await
     }
 
     /// Sleeps while messages collect in the socket, so that one read gets them all. Safe to cancel.

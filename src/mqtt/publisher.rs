@@ -165,14 +165,9 @@ impl PublisherTask {
     async fn serve(&mut self, connection: &mut Connection, retry: &mut Retry) -> Result<(), MqttError> {
         let mut window = Window::default();
         loop {
-            // While messages wait for room in the window, it is refilled all at once.
-            if !window.turns.is_empty() && connection.gathers_acks() {
-                connection.exchange_for_acks(window.in_flight.len()).await?;
-            } else {
-                tokio::select! {
-                    Some(call) = self.calls.recv(), if window.calls.len() < QUEUED_CALLS => window.admit(call),
-                    exchanged = connection.exchange() => exchanged?,
-                }
+            tokio::select! {
+                Some(call) = self.calls.recv(), if window.calls.len() < QUEUED_CALLS => window.admit(call),
+                exchanged = connection.exchange_for_acks(window.in_flight.len()) => exchanged?,
             }
             // Calls that were made together go out in one write.
             while window.calls.len() < QUEUED_CALLS

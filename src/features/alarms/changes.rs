@@ -116,7 +116,8 @@ impl<'a> AlarmChanges<'a> {
         }
     }
 
-    /// Has an alarm whose shared entry is being removed indexed again, if it is due and stays so.
+    /// For an alarm whose shared entry in the due-time index is being removed. If the alarm is due, this makes sure that
+    /// it gets a new entry even if its due time does not change.
     pub(super) fn reindex_if_due(&mut self, id: &str, device: &Key, cutoff: Millis) {
         let before = self.by_device.get_mut(device).into_iter().flat_map(|it| &mut it.before.alarms);
         for alarm in before.filter(|alarm| alarm.id == id && alarm.lifecycle.due.is_some_and(|at| at <= cutoff)) {

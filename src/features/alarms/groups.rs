@@ -67,18 +67,16 @@ impl NotificationGroups {
         let due = transitions
             .paged(alarm)
             .map_or_else(|| route.first(), |paged| route.follow_up(paged, &mut progress, self.cutoff));
-        let (mut sent, mut newly_told) = (Vec::new(), Vec::new());
+        let (mut sent, mut newly_told) = (BTreeMap::<News, Vec<String>>::new(), Vec::new());
         for due @ &Due { recipient, news } in &due {
             let Some(id) = self.add(transitions, alarm, &recipient.id, Some(recipient), news, due.is_escalated())
             else {
                 continue;
             };
             newly_told.extend((news == News::Raised).then(|| (recipient.id.clone(), id.clone())));
-            sent.push((news, id));
+            sent.entry(news).or_default().push(id);
         }
-        while let Some(news) = sent.iter().map(|&(news, _)| news).min() {
-            transitions.record_sent(alarm, news, sent.extract_if(.., |it| it.0 == news).map(|(_, id)| id).collect());
-        }
+        sent.into_iter().for_each(|(news, deliveries)| transitions.record_sent(alarm, news, deliveries));
         let (_, told) = alarm.lifecycle.notified.get_or_insert((self.cutoff, BTreeMap::new()));
         newly_told.into_iter().for_each(|(recipient, id)| _ = told.entry(recipient).or_insert(id));
         (alarm.lifecycle.paging, alarm.lifecycle.due) = (progress, None);

@@ -44,7 +44,7 @@ pub struct DueAlarms {
 
 impl DueAlarms {
     /// The ids and devices of the alarms in the shared entries.
-    pub fn sharing(&self) -> impl Iterator<Item = (&str, Key)> {
+    pub fn in_shared_entries(&self) -> impl Iterator<Item = (&str, Key)> {
         self.shared_entries.iter().flat_map(|lines| lines.split('\n')).filter_map(id_and_device)
     }
 }

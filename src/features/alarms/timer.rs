@@ -84,11 +84,14 @@ impl AlarmTimer {
     }
 
     async fn plan(&self, due: &DueAlarms) -> StoreResult<UnitOfWork> {
-        let devices =
-            due.alarms.iter().map(|(_, device)| device.clone()).chain(due.sharing().map(|(_, device)| device));
+        let devices = due
+            .alarms
+            .iter()
+            .map(|(_, device)| device.clone())
+            .chain(due.in_shared_entries().map(|(_, device)| device));
         let mut changes = AlarmChanges::open(&self.alarms, devices.collect(), UnitOfWork::default()).await?;
         due.alarms.iter().for_each(|(id, device)| changes.mark_due(id, device, due.cutoff));
-        due.sharing().for_each(|(id, device)| changes.reindex_if_due(id, &device, due.cutoff));
+        due.in_shared_entries().for_each(|(id, device)| changes.reindex_if_due(id, &device, due.cutoff));
         let mut positions = Vec::new();
         for (device, device_alarms) in &changes.by_device {
             let alarms = device_alarms.alarms.iter().enumerate();

@@ -21,7 +21,7 @@ const ENDED_RUNS_LIFETIME: DurationMs = DurationMs::seconds(30 * 86_400);
 pub struct WaitingRuns {
     pub now: Millis,
     pub next_in: Duration,
-    /// Each device that has any with its runs, one JSON object on each line.
+    /// The devices that have waiting runs. Each comes with its runs, one JSON object on each line.
     pub devices: Vec<(Key, String)>,
 }
 

@@ -105,7 +105,7 @@ impl Request {
         let chosen = match self {
             Self::Call { webhook, .. } => webhook.per_minute,
             Self::Notices { channel, .. } => channel.webhook.per_minute,
-            Self::Publish { .. } => return None,
+            Self::Publish { .. } => None,
         };
         chosen.map(Pace::per_minute).or_else(|| self.kind().pace())
     }

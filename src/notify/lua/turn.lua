@@ -4,8 +4,8 @@
 -- ARGV    its limits, the endpoint, the owner's token, how many to give, the endpoint's trouble (blank
 --         for none, '=' to keep it), a pause in ms that also ends the lease (blank for none), the ms
 --         of its pace that the attempt has used, the ms that may be used in advance, then for each
---         finished delivery its id, 'delivered', 'parked' or 'aside', and the reason. A bundle comes
---         first, with 'all' and its size if every member was delivered, and else with 'some'
+--         finished delivery its id, 'delivered', 'parked' or 'aside', and the reason. If they were a
+--         bundle, that comes first: its id, 'all' or 'some' for the members delivered, and its size
 -- Result  {the time, the endpoint's trouble, the id of the bundle that is given (blank for none), {the
 --         bundle, or the JSON of deliveries, each after 'p' if it is parked and 'w' if not}}; with
 --         none, the lease has ended

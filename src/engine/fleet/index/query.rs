@@ -152,8 +152,8 @@ impl CompiledSelector {
         })
     }
 
-    /// Leaves out chunks that cannot have the keyword. Testing all of them first is several times faster than testing
-    /// each before it is searched.
+    /// Leaves out chunks that cannot have the keyword. All are tested in one pass, so that the processor can fetch
+    /// their filters from memory at the same time.
     fn candidates<'a>(&self, chunks: &'a [Chunk]) -> impl Iterator<Item = &'a Chunk> + use<'a> {
         let keyword = self.searches.iter().find(|(_, in_names)| !in_names).map(|(text, _)| text);
         let wanted =

@@ -27,19 +27,22 @@ impl TimelineHook {
 
     async fn update(&self, partition: Partition, devices: &[(&str, Vec<&Event>)]) -> StoreResult<()> {
         // New devices hardly ever have a timeline, and the write checks that, so the read can be saved.
-        let are_new = devices.iter().all(|(_, events)| events[0].record.seq == 1);
-        let mut outcome = Err(StoreError::Stale);
-        if are_new {
-            outcome = self.apply(partition, devices, devices.iter().map(|_| Stored::default()).collect()).await;
-        }
-        // The second attempt is for when the upkeep has given one of the devices its first timeline in between.
-        for _ in 0..2 {
-            if let Err(StoreError::Stale) = outcome {
-                let names = Vec::from_iter(devices.iter().map(|&(device, _)| device));
-                outcome = self.apply(partition, devices, self.timelines.read(partition, &names).await?).await;
+        if devices.iter().all(|(_, events)| events[0].record.seq == 1) {
+            match self.apply(partition, devices, devices.iter().map(|_| Stored::default()).collect()).await {
+                Err(StoreError::Stale) => {}
+                outcome => return outcome,
             }
         }
-        outcome
+        match self.read_and_apply(partition, devices).await {
+            // The upkeep has given one of the devices its first timeline in between.
+            Err(StoreError::Stale) => self.read_and_apply(partition, devices).await,
+            outcome => outcome,
+        }
+    }
+
+    async fn read_and_apply(&self, partition: Partition, devices: &[(&str, Vec<&Event>)]) -> StoreResult<()> {
+        let stored = self.timelines.read(partition, &Vec::from_iter(devices.iter().map(|&(device, _)| device))).await?;
+        self.apply(partition, devices, stored).await
     }
 
     async fn apply(

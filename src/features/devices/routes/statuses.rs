@@ -162,9 +162,6 @@ impl<'de> Visitor<'de> for StatusesVisitor {
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
         let mut statuses: Self::Value =
             std::iter::from_fn(|| map.next_entry().transpose()).collect::<Result<_, _>>()?;
-        if statuses.is_sorted_by(|one, next| one.0 < next.0) {
-            return Ok(statuses);
-        }
         statuses.sort_unstable_by(|one, other| one.0.cmp(&other.0));
         statuses.dedup();
         match statuses.windows(2).find(|pair| pair[0].0 == pair[1].0) {

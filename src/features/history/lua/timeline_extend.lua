@@ -13,8 +13,8 @@ local limit, growth = tonumber(ARGV[1]) * WIDTH, tonumber(ARGV[2]) * WIDTH
 local names, added = { cmsgpack.unpack(ARGV[3]) }, { cmsgpack.unpack(ARGV[4]) }
 local exists, stored = redis.call('HMGET', records, unpack(names)), redis.call('HMGET', timelines, unpack(names))
 
-local written, count, outcomes = {}, 0, {}
-for i = 1, #names do
+local written, outcomes = {}, {}
+for i, name in ipairs(names) do
   local old, new, start = stored[i] or '', added[i], 1
   if old ~= '' then
     local last_at, last_seq = struct.unpack('>I6I4', old, #old - WIDTH + 1)
@@ -28,15 +28,13 @@ for i = 1, #names do
   end
   outcomes[i] = not exists[i] and 'g' or start > 1 and 'r' or 'n'
   if exists[i] and start <= #new then
-    local timeline = old .. (start == 1 and new or string.sub(new, start))
-    local most = #old > growth and #old or growth
-    most = most < limit and most or limit
-    written[count + 1], written[count + 2] = names[i], #timeline > most and string.sub(timeline, -most) or timeline
-    count = count + 2
+    local timeline, most = old .. string.sub(new, start), math.min(limit, math.max(#old, growth))
+    written[#written + 1] = name
+    written[#written + 1] = #timeline > most and string.sub(timeline, -most) or timeline
   end
 end
 
-if count > 0 then
+if #written > 0 then
   redis.call('HSET', timelines, unpack(written))
 end
 return table.concat(outcomes)

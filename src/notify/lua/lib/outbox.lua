@@ -2,7 +2,7 @@
 -- deliveries that may wait for one endpoint and the most that may be parked.
 --
 --   STATE       the last number given out, and how many were parked or dropped since the last claim;
---               also 'bundled', how many more deliveries the bundles hold than one each
+--               also 'bundled', the number of members of all bundles minus the number of bundles
 --   DELIVERIES  id to JSON
 --   PLACES      id to its place, '<endpoint> <number> <id>'; a number is a time in microseconds
 --   QUEUES      the places of those that wait or are parked in place, in the order of the text

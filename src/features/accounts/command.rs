@@ -11,8 +11,7 @@ use super::model::{NewApiKey, User};
 use crate::http::Role;
 use crate::model::{DurationMs, Key, Millis, Selector};
 use crate::terminal::input::ListLimit;
-use crate::terminal::selector::SelectorArgs;
-use crate::terminal::{ClientContext, humanize, output};
+use crate::terminal::{ClientContext, humanize, output, selector};
 
 /// Create, list and revoke API keys
 #[derive(clap::Subcommand)]
@@ -26,7 +25,7 @@ pub enum KeysCommand {
         #[arg(long, value_name = "TIME")]
         expires_in: Option<DurationMs>,
         #[command(flatten)]
-        scope: SelectorArgs,
+        scope: ScopeArgs,
     },
     /// List keys
     List {
@@ -51,7 +50,7 @@ pub enum UsersCommand {
         #[arg(long)]
         no_password: bool,
         #[command(flatten)]
-        scope: SelectorArgs,
+        scope: ScopeArgs,
     },
     /// Give a user a new password, and keep their role and scope
     Password { name: Key },
@@ -62,6 +61,37 @@ pub enum UsersCommand {
     },
     /// Delete a user, which ends their sessions
     Delete { name: Key },
+}
+
+/// The parts of a selector that a scope may have.
+#[derive(clap::Args)]
+pub struct ScopeArgs {
+    /// Limit access to the devices of this product
+    #[arg(long, value_name = "KEY")]
+    product: Option<Key>,
+    /// Limit access to the devices behind this gateway
+    #[arg(long, value_name = "KEY")]
+    gateway: Option<Key>,
+    /// Limit access to the devices with this tag; given again, with both
+    #[arg(long)]
+    tag: Vec<String>,
+    /// Limit access to the devices with this attribute; may be repeated
+    #[arg(long, value_name = "NAME=VALUE", value_parser = selector::parse_attribute)]
+    attr: Vec<(String, String)>,
+}
+
+impl ScopeArgs {
+    /// `None` stands for the whole fleet.
+    fn into_selector(self) -> anyhow::Result<Option<Selector>> {
+        let scope = Selector {
+            product_key: self.product,
+            gateway: self.gateway,
+            tags: self.tag.into_iter().map(Into::into).collect(),
+            attributes: selector::attributes(&self.attr)?,
+            ..Selector::default()
+        };
+        Ok(Some(scope).filter(|scope| !scope.is_empty()))
+    }
 }
 
 /// What the lists of keys and of users show.
@@ -79,7 +109,7 @@ impl KeysCommand {
         let ClientContext { client, json } = &context;
         match self {
             Self::Create { name, role, expires_in, scope } => {
-                let new = NewApiKey { name, role, scope: scope_of(&scope)?, expires_at: None, expires_in };
+                let new = NewApiKey { name, role, scope: scope.into_selector()?, expires_at: None, expires_in };
                 output::json_or_text(*json, &client.post(&["api-keys"], &new).json().await?, |created: Value| {
                     output::notice("Keep this token now. It cannot be shown again.");
                     output::line(created["token"].as_str().unwrap_or_default())
@@ -103,8 +133,11 @@ impl UsersCommand {
         let ClientContext { client, json } = &context;
         match self {
             Self::Set { name, role, no_password, scope } => {
-                let user =
-                    User { role, scope: scope_of(&scope)?, password: (!no_password).then(read_password).transpose()? };
+                let user = User {
+                    role,
+                    scope: scope.into_selector()?,
+                    password: (!no_password).then(read_password).transpose()?,
+                };
                 output::json_or_text(*json, &client.put(&["users", &name], &user).json().await?, |_: Value| {
                     output::line(format!("{name} has the role {}, for {}.", role.name(), describe(user.scope)))
                 })
@@ -130,10 +163,6 @@ impl UsersCommand {
 async fn delete(context: &ClientContext, collection: &str, name: &Key, done: &str) -> anyhow::Result<()> {
     context.client.delete(&[collection, name]).send().await?;
     output::json_or_text(context.json, &json!({"deleted": name}), |_: Value| output::line(format!("{done} {name}.")))
-}
-
-fn scope_of(options: &SelectorArgs) -> anyhow::Result<Option<Selector>> {
-    Ok(Some(options.to_selector()?).filter(|selector| !selector.is_empty()))
 }
 
 fn describe(scope: Option<Selector>) -> String {

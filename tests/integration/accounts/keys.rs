@@ -78,3 +78,22 @@ fn a_key_expires_and_a_scope_that_would_be_wider_than_meant_is_refused() {
         );
     }
 }
+
+#[test]
+fn the_command_line_offers_exactly_the_options_that_a_scope_can_have() {
+    let rig = Rig::start();
+    let daemon = launch(&rig).start();
+    let options = ["--role", "viewer", "--product", "p", "--gateway", "gw", "--tag", "roof", "--attr", "site=s1"];
+    let scope = json!({"productKey": "p", "gateway": "gw", "tags": ["roof"], "attributes": {"site": "s1"}});
+    for (command, path) in [
+        (&["keys", "create", "portal"][..], "/api-keys/portal"),
+        (&["users", "set", "ana", "--no-password"], "/users/ana"),
+    ] {
+        let help = cli(&daemon, &[command, &["--help"]].concat()).success();
+        for filter in ["--status", "--enabled", "--keyword", "--search"] {
+            assert!(!help.contains(filter), "{filter} is in\n{help}");
+        }
+        cli(&daemon, &[command, &options].concat()).success();
+        assert_eq!(daemon.get(path)["scope"], scope);
+    }
+}

@@ -19,7 +19,7 @@ use crate::features::alarms::{BackfillView, request_backfill};
 use crate::http::Client;
 use crate::terminal::selector::Matches;
 use crate::terminal::{ClientContext, EXIT_CHECK_FAILED, output};
-use plan::{Action, Change, Step};
+use plan::{Action, Step};
 
 /// Create or update schedules, products, contacts, silences, alarm rules, scenes and OTA campaigns from a TOML file
 ///
@@ -100,7 +100,8 @@ impl Apply {
                 _ => '~',
             };
             output::line(format!("{mark} {}", item.label()))?;
-            for Change { field, from, to } in changes {
+            for change in changes {
+                let (field, [from, to]) = (&change.field, change.for_display(item.section));
                 match action {
                     Action::Create => output::line(format!("    {field} = {to}"))?,
                     _ => output::line(format!("    {field}: {from} -> {to}"))?,

@@ -12,10 +12,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::manifest::{self, Item};
-use super::sections::Validation;
+use super::sections::{Section, Validation};
 use super::stored;
 use crate::http::{Client, ClientError};
-use crate::model::{Key, Selector};
+use crate::model::{DurationMs, Key, Selector};
 use crate::terminal::selector::Matches;
 use crate::terminal::{input, output};
 
@@ -49,6 +49,28 @@ pub struct Change {
     pub field: String,
     pub from: Value,
     pub to: Value,
+}
+
+impl Change {
+    /// The old and the new value, with durations as people write them.
+    pub fn for_display(&self, section: &Section) -> [Value; 2] {
+        let names = self.field.split('.').map(|part| part.split_once('[').map_or(part, |(name, _)| name));
+        let path = Vec::from_iter(names).join(".");
+        [&self.from, &self.to].map(|value| with_units(value, &path, section.durations))
+    }
+}
+
+fn with_units(value: &Value, path: &str, durations: &[&str]) -> Value {
+    match value {
+        Value::Number(seconds) if durations.contains(&path) => {
+            seconds.to_string().parse::<DurationMs>().map_or(value.clone(), |duration| duration.to_string().into())
+        }
+        Value::Array(items) => items.iter().map(|item| with_units(item, path, durations)).collect(),
+        Value::Object(fields) => {
+            fields.iter().map(|(name, field)| (name, with_units(field, &format!("{path}.{name}"), durations))).collect()
+        }
+        _ => value.clone(),
+    }
 }
 
 /// Fails, naming every invalid item, if there is any.

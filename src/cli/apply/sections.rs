@@ -5,18 +5,33 @@ use serde_json::{Value, json};
 
 use crate::model::Product;
 
-/// One line for each section, in the order in which they are applied.
+/// One entry for each section, in the order in which they are applied.
 ///
 /// A section's name is also its route: the table `[scenes.my-name]` is read with `GET` and written with `PUT` at
 /// `/api/v1/scenes/my-name`.
 pub const SECTIONS: &[Section] = &[
-    Section { name: "schedules", validation: Validation::DryRun, selects_devices: false },
-    Section { name: "products", validation: Validation::Local(normalize_product), selects_devices: false },
-    Section { name: "contacts", validation: Validation::DryRun, selects_devices: false },
-    Section { name: "silences", validation: Validation::DryRun, selects_devices: true },
-    Section { name: "alarm-rules", validation: Validation::DryRun, selects_devices: true },
-    Section { name: "scenes", validation: Validation::DryRun, selects_devices: true },
-    Section { name: "ota-campaigns", validation: Validation::DryRun, selects_devices: true },
+    Section { name: "schedules", validation: Validation::DryRun, selects_devices: false, durations: &[] },
+    Section {
+        name: "products",
+        validation: Validation::Local(normalize_product),
+        selects_devices: false,
+        durations: &["timeout", "connectionLease"],
+    },
+    Section { name: "contacts", validation: Validation::DryRun, selects_devices: false, durations: &[] },
+    Section { name: "silences", validation: Validation::DryRun, selects_devices: true, durations: &[] },
+    Section {
+        name: "alarm-rules",
+        validation: Validation::DryRun,
+        selects_devices: true,
+        durations: &["for", "groupWait", "repeat", "escalate.after"],
+    },
+    Section { name: "scenes", validation: Validation::DryRun, selects_devices: true, durations: &["actions.wait"] },
+    Section {
+        name: "ota-campaigns",
+        validation: Validation::DryRun,
+        selects_devices: true,
+        durations: &["retryAfter", "timeout"],
+    },
 ];
 
 pub struct Section {
@@ -24,6 +39,8 @@ pub struct Section {
     pub validation: Validation,
     /// Whether an item has the fields of a selector.
     pub selects_devices: bool,
+    /// The fields that the API gives in seconds, and a plan shows with units. A path has no index for a list.
+    pub durations: &'static [&'static str],
 }
 
 /// How to validate an item and get the form in which the daemon would store it, without storing it.

@@ -3,7 +3,9 @@
 //!
 //! Each connection has its own task from the moment it is accepted, so a slow client delays no other.
 
-use std::sync::{Arc, OnceLock};
+use std::error::Error;
+use std::io;
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use anyhow::Context;
@@ -11,6 +13,7 @@ use axum::Router;
 use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
 use axum::serve::Listener;
+use futures::TryFutureExt;
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
@@ -26,9 +29,10 @@ use utoipa_axum::router::OpenApiRouter;
 
 use super::health::Health;
 use super::problem::Problem;
+use super::streams::CutOff;
 use super::{Api, Peer};
 use crate::runtime::settings::HttpSettings;
-use crate::runtime::{Task, tls};
+use crate::runtime::{Task, lock, tls};
 
 /// Limits a TLS handshake, and also the wait for each request's headers, including the idle time before the request.
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -115,25 +119,11 @@ impl Server {
         #[cfg(target_os = "linux")]
         rustix::net::sockopt::set_tcp_user_timeout(&socket, WRITE_TIMEOUT_MILLIS).ok();
         let tls = self.tls.borrow().clone();
-        let Some(tls) = tls else { return self.serve(socket, routes, peer).await };
+        let Some(tls) = tls else { return serve(socket, routes, peer, &self.closing).await };
         match timeout(HANDSHAKE_TIMEOUT, tls.accept(socket)).await {
-            Ok(Ok(stream)) => self.serve(stream, routes, peer).await,
+            Ok(Ok(stream)) => serve(stream, routes, peer, &self.closing).await,
             Ok(Err(error)) => tracing::debug!("a TLS handshake failed: {error}"),
             Err(_) => tracing::debug!("a TLS handshake took too long"),
-        }
-    }
-
-    async fn serve(&self, stream: impl AsyncRead + AsyncWrite + Unpin, routes: Router, peer: Peer) {
-        let service = service_fn(move |mut request: Request<Incoming>| {
-            request.extensions_mut().insert(peer);
-            routes.clone().call(request)
-        });
-        let mut http = http1::Builder::new();
-        http.timer(TokioTimer::new()).header_read_timeout(HANDSHAKE_TIMEOUT);
-        let mut connection = std::pin::pin!(http.serve_connection(TokioIo::new(stream), service));
-        if self.closing.run_until_cancelled(connection.as_mut()).await.is_none() {
-            connection.as_mut().graceful_shutdown();
-            connection.await.ok();
         }
     }
 
@@ -142,5 +132,92 @@ impl Server {
             Some(api) => api.clone().call(request).await.into_response(),
             None => Problem::unavailable(self.health.not_ready_reason().unwrap_or_default()).into_response(),
         }
+    }
+}
+
+async fn serve(stream: impl AsyncRead + AsyncWrite + Unpin, routes: Router, peer: Peer, closing: &CancellationToken) {
+    // It is set while the latest response is an event stream.
+    let event_stream = &Mutex::new(None::<CutOff>);
+    let service = service_fn(move |mut request: Request<Incoming>| {
+        request.extensions_mut().insert(peer);
+        routes.clone().call(request).inspect_ok(|response| *lock(event_stream) = response.extensions().get().cloned())
+    });
+    let mut http = http1::Builder::new();
+    http.timer(TokioTimer::new()).header_read_timeout(HANDSHAKE_TIMEOUT);
+    let mut connection = std::pin::pin!(http.serve_connection(TokioIo::new(stream), service));
+    match closing.run_until_cancelled(connection.as_mut()).await {
+        Some(Err(error)) if is_write_timeout(&error) => lock(event_stream).iter().for_each(CutOff::count),
+        Some(_) => {}
+        None => {
+            connection.as_mut().graceful_shutdown();
+            connection.await.ok();
+        }
+    }
+}
+
+fn is_write_timeout(error: &hyper::Error) -> bool {
+    let cause = error.source().and_then(|cause| cause.downcast_ref::<io::Error>());
+    cause.is_some_and(|cause| cause.kind() == io::ErrorKind::TimedOut)
+}
+
+#[cfg(test)]
+#[cfg(target_os = "linux")]
+mod tests {
+    use axum::response::sse::Event as Frame;
+    use axum::routing::get;
+    use futures::{StreamExt, stream};
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+    use super::*;
+    use crate::http::Streams;
+    use crate::runtime::Metrics;
+
+    /// Serves an endless response to a client that reads only its start, and then stays or leaves. Returns the value of
+    /// the metric once the connection has ended.
+    async fn streams_cut_off(path: &str, client_stays: bool) -> u32 {
+        let (metrics, closing) = (Metrics::default(), CancellationToken::new());
+        let streams = Arc::new(Streams::new(closing.clone(), &metrics));
+        let text = || stream::repeat("x".repeat(60_000));
+        let events = |overflows: bool| {
+            let streams = streams.clone();
+            get(async move || {
+                streams.serve(|cut_off| {
+                    if overflows {
+                        cut_off.count();
+                    }
+                    text().map(|text| Frame::default().data(text))
+                })
+            })
+        };
+        let export = get(async move || axum::body::Body::from_stream(text().map(io::Result::Ok)));
+        let routes = Router::new().route("/events", events(false)).route("/overflow", events(true));
+
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let mut client = TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
+        let (socket, address) = listener.accept().await.unwrap();
+        if client_stays {
+            rustix::net::sockopt::set_tcp_user_timeout(&socket, 200).unwrap();
+        }
+        let request = async {
+            client.write_all(format!("GET {path} HTTP/1.1\r\nHost: localhost\r\n\r\n").as_bytes()).await.unwrap();
+            client.read_u8().await.unwrap();
+            client_stays.then_some(client)
+        };
+        let served = serve(socket, routes.route("/export", export), Peer(address.ip()), &closing);
+        timeout(Duration::from_secs(60), async { tokio::join!(request, served) }).await.unwrap();
+        let text = metrics.render();
+        text.lines().find_map(|line| line.strip_prefix("presenced_streams_cut_off_total ")?.parse().ok()).unwrap()
+    }
+
+    #[tokio::test]
+    async fn an_event_stream_that_meets_the_write_timeout_counts_once_as_cut_off() {
+        assert_eq!(streams_cut_off("/events", true).await, 1);
+        assert_eq!(streams_cut_off("/overflow", true).await, 1);
+    }
+
+    #[tokio::test]
+    async fn a_client_that_leaves_and_a_stalled_export_do_not_count_as_cut_off() {
+        assert_eq!(streams_cut_off("/events", false).await, 0);
+        assert_eq!(streams_cut_off("/export", true).await, 0);
     }
 }

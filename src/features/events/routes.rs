@@ -73,20 +73,25 @@ async fn follow(state: EventsState, selector: Selector, headers: HeaderMap) -> R
         let items = if selector.is_empty() { items } else { select(items, &selector, &fleet).await.ok()? };
         Some((stream::iter(items), (reader, fleet, selector)))
     });
-    let cut_off = state.api.streams.cut_off.clone();
-    state.api.streams.serve(items.flatten().flat_map(move |item| {
-        let notice = |name: &str, detail: &str| {
-            vec![Frame::default().event(name).data(serde_json::json!({ "type": name, "detail": detail }).to_string())]
-        };
-        stream::iter(match item {
-            FeedItem::Events(events) => events.iter().filter_map(frame).collect(),
-            FeedItem::Gap => notice("gap", "some events are no longer kept; read the current statuses again"),
-            FeedItem::Overflow => {
-                cut_off.inc();
-                notice("overflow", "this stream was read too slowly; reconnect with Last-Event-ID")
-            }
+    state.api.streams.serve(|cut_off| {
+        items.flatten().flat_map(move |item| {
+            let notice = |name: &str, detail: &str| {
+                vec![
+                    Frame::default()
+                        .event(name)
+                        .data(serde_json::json!({ "type": name, "detail": detail }).to_string()),
+                ]
+            };
+            stream::iter(match item {
+                FeedItem::Events(events) => events.iter().filter_map(frame).collect(),
+                FeedItem::Gap => notice("gap", "some events are no longer kept; read the current statuses again"),
+                FeedItem::Overflow => {
+                    cut_off.count();
+                    notice("overflow", "this stream was read too slowly; reconnect with Last-Event-ID")
+                }
+            })
         })
-    }))
+    })
 }
 
 fn frame(event: &Event) -> Option<Frame> {

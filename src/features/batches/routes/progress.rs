@@ -83,7 +83,7 @@ pub async fn follow_batch(
         }
     });
     let frame = async |batch| sse::Event::default().json_data(BatchView::from(batch)).ok();
-    state.api.streams.serve(stream::iter([first]).chain(changes).filter_map(frame))
+    state.api.streams.serve(|_| stream::iter([first]).chain(changes).filter_map(frame))
 }
 
 /// List each device's result, sorted by key

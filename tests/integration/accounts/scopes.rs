@@ -207,6 +207,34 @@ fn a_scoped_key_edits_its_devices_but_cannot_move_one_in_or_out() {
 }
 
 #[test]
+fn a_scoped_bulk_write_leaves_a_device_that_is_edited_after_its_scope_was_checked() {
+    let rig = Rig::start();
+    let link = Proxy::to(&rig.redis.port);
+    let daemon = launch(&rig).set("REDIS__URL", link.url("redis")).start();
+    let peer = launch(&rig).set("INSTANCE", "peer").start();
+    let client = key(&daemon, "night", "operator", acme());
+    ["kept", "moved"].iter().for_each(|device| register(&daemon, device, "acme"));
+    let entry = |key| json!({"deviceKey": key, "productKey": PRODUCT, "name": "Renamed in bulk"});
+    let send = || client.call("POST", "/devices", json!(["kept", "moved"].map(entry)));
+
+    // The name first goes to Redis in the audit entry, after the devices were read and before they are written.
+    link.stall_at("Renamed in bulk");
+    let answer = std::thread::scope(|scope| {
+        let request = scope.spawn(send);
+        until("the scope has been checked", || link.is_stalled());
+        register(&peer, "moved", "rival");
+        link.restore();
+        request.join().unwrap()
+    });
+    let detail = answer.json["detail"].as_str().unwrap_or_default();
+    assert!(answer.status == 409 && detail.starts_with(r#"1 of the devices, such as "moved""#), "{answer:?}");
+    let moved = daemon.device("moved");
+    assert_eq!(json!([moved["name"], moved["attributes"]]), json!([null, {"customer": "rival"}]));
+    assert_eq!(daemon.device("kept")["name"], "Renamed in bulk");
+    assert_eq!(send().status, 404);
+}
+
+#[test]
 fn an_incident_of_several_customers_shows_each_their_own_part() {
     let rig = Rig::start();
     let daemon = launch(&rig).start();

@@ -23,6 +23,8 @@ struct Faults {
     accepted: usize,
     cut_below: usize,
     stalled_below: usize,
+    /// The text at which every link is to stall.
+    stall_at: Option<&'static str>,
     refusing: bool,
     delay: Duration,
     /// What the client calls something, and what the server does.
@@ -36,7 +38,7 @@ impl Proxy {
         let server = Background::serve(&port, async move |listener| {
             while let Ok((client, _)) = listener.accept().await {
                 if !shared.borrow().refusing {
-                    tokio::spawn(relay(client, target, shared.borrow().accepted, shared.subscribe()));
+                    tokio::spawn(relay(client, target, shared.borrow().accepted, shared.clone()));
                     shared.send_modify(|faults| faults.accepted += 1);
                 }
             }
@@ -69,6 +71,15 @@ impl Proxy {
         self.faults.send_modify(|faults| faults.stalled_below = usize::MAX);
     }
 
+    /// Stalls every link as soon as `text` lies whole within a read, and holds that read back too.
+    pub fn stall_at(&self, text: &'static str) {
+        self.faults.send_modify(|faults| faults.stall_at = Some(text));
+    }
+
+    pub fn is_stalled(&self) -> bool {
+        self.faults.borrow().stalled_below > 0
+    }
+
     /// Stalls only the open links, as a firewall does that has forgotten them.
     pub fn stall_open(&self) {
         self.faults.send_modify(|faults| faults.stalled_below = faults.accepted);
@@ -93,15 +104,16 @@ impl Proxy {
     }
 }
 
-async fn relay(mut client: TcpStream, target: SocketAddr, number: usize, mut faults: watch::Receiver<Faults>) {
+async fn relay(mut client: TcpStream, target: SocketAddr, number: usize, faults: watch::Sender<Faults>) {
     let Ok(mut server) = TcpStream::connect(target).await else { return };
     client.set_nodelay(true).and(server.set_nodelay(true)).ok();
     let ((from_client, to_client), (from_server, to_server)) = (client.split(), server.split());
     let up = pump(from_client, to_server, number, faults.clone());
     let down = pump(from_server, to_client, number, faults.clone());
+    let mut changes = faults.subscribe();
     tokio::select! {
         biased;
-        _ = faults.wait_for(|faults| number < faults.cut_below) => {}
+        _ = changes.wait_for(|faults| number < faults.cut_below) => {}
         _ = up => {}
         _ = down => {}
     }
@@ -111,12 +123,19 @@ async fn pump(
     mut from: ReadHalf<'_>,
     mut to: WriteHalf<'_>,
     number: usize,
-    mut faults: watch::Receiver<Faults>,
+    faults: watch::Sender<Faults>,
 ) -> Option<()> {
-    let mut chunk = vec![0; 16 * 1024];
+    let (mut chunk, mut changes) = (vec![0; 16 * 1024], faults.subscribe());
     loop {
         let length = from.read(&mut chunk).await.unwrap_or(0);
-        let delay = faults.wait_for(|faults| number >= faults.stalled_below).await.ok()?.delay;
+        if faults
+            .borrow()
+            .stall_at
+            .is_some_and(|text| memchr::memmem::find(&chunk[..length], text.as_bytes()).is_some())
+        {
+            faults.send_modify(|faults| faults.stalled_below = usize::MAX);
+        }
+        let delay = changes.wait_for(|faults| number >= faults.stalled_below).await.ok()?.delay;
         if !delay.is_zero() {
             tokio::time::sleep(delay).await;
         }

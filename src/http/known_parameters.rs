@@ -14,8 +14,11 @@ use utoipa::openapi::path::{Operation, Parameter, ParameterIn};
 use utoipa::openapi::{OpenApi, RefOr};
 
 use super::problem::Problem;
-use super::selector::ANY_ATTRIBUTE;
+use super::selector::ATTRIBUTES;
 use crate::model::ATTRIBUTE_PREFIX;
+
+/// How the parameters that select by an attribute are listed, here and in a refusal.
+const ANY_ATTRIBUTE: &str = "attr.<name>";
 
 /// The names of each route's query parameters, by its path and its method.
 #[derive(Clone)]
@@ -26,7 +29,9 @@ impl KnownParameters {
         let names = |operation: &Operation| {
             let parameters = operation.parameters.iter().flatten();
             let name = |parameter: &RefOr<Parameter>| match parameter {
-                RefOr::T(Parameter { name, parameter_in: ParameterIn::Query, .. }) => Some(name.clone()),
+                RefOr::T(Parameter { name, parameter_in: ParameterIn::Query, .. }) => {
+                    Some(if name == ATTRIBUTES { ANY_ATTRIBUTE.into() } else { name.clone() })
+                }
                 _ => None,
             };
             parameters.filter_map(name).collect()

@@ -9,6 +9,7 @@ mod durability;
 mod extract;
 mod health;
 mod known_parameters;
+mod openapi;
 mod page;
 mod parse_error;
 mod precondition;
@@ -91,6 +92,7 @@ fn router(api: Api, features: OpenApiRouter) -> Router {
     let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
     description.components.get_or_insert_default().add_security_scheme("token", bearer);
     problem::describe_errors(&mut description);
+    let document = openapi::document(&description);
     router
         .route_layer(middleware::from_fn_with_state(api.clone(), audit::record))
         .route_layer(middleware::from_fn_with_state(api.clone(), durability::wait_for_replicas))
@@ -99,7 +101,7 @@ fn router(api: Api, features: OpenApiRouter) -> Router {
             known_parameters::refuse_others,
         ))
         .route_layer(middleware::from_fn_with_state(api.clone(), access::guard))
-        .route("/api/v1/openapi.json", get(async move || Json(description)))
+        .route("/api/v1/openapi.json", get(async move || Json(document)))
         .fallback(problem::no_such_route)
         .method_not_allowed_fallback(problem::no_such_method)
 }

@@ -5,8 +5,8 @@ use axum::http::request::Parts;
 use serde::Deserialize;
 use serde::de::value::{Error, StrDeserializer};
 use utoipa::IntoParams;
-use utoipa::openapi::path::{Parameter, ParameterBuilder, ParameterIn};
-use utoipa::openapi::{ArrayBuilder, Object, Ref, RefOr, Required, Schema, Type};
+use utoipa::openapi::path::{Parameter, ParameterBuilder, ParameterIn, ParameterStyle};
+use utoipa::openapi::{ArrayBuilder, Object, ObjectBuilder, Ref, RefOr, Required, Schema, Type};
 
 use super::Scope;
 use super::problem::Problem;
@@ -72,15 +72,22 @@ impl IntoParams for SelectorQuery {
             ("keyword", plain(Type::String), "Part of the key, in any case."),
             ("q", plain(Type::String), "Part of the key, the name or an alias, in any case."),
             ("enabled", plain(Type::Boolean), "Whether the devices are enabled."),
-            (ANY_ATTRIBUTE, plain(Type::String), "An attribute's value, as in `attr.site=s7`. If empty, it has none."),
         ];
         let describe = |(name, schema, description): (&str, _, &str)| {
             let parameter = ParameterBuilder::new().name(name).parameter_in(ParameterIn::Query);
-            parameter.required(Required::False).description(Some(description)).schema(Some(schema)).build()
+            parameter.required(Required::False).description(Some(description)).schema(Some(schema))
         };
-        parameters.map(describe).into()
+        let attributes = describe((
+            ATTRIBUTES,
+            ObjectBuilder::new().additional_properties(Some(plain(Type::String))).into(),
+            "Each entry is sent as a parameter of its own: `{\"attr.site\": \"s7\"}` as `attr.site=s7`. A name is `attr.` \
+             and the name of an attribute. An empty value selects the devices that lack it.",
+        ));
+        let attributes = attributes.style(Some(ParameterStyle::Form)).explode(Some(true));
+        parameters.map(describe).into_iter().chain([attributes]).map(ParameterBuilder::build).collect()
     }
 }
 
-/// Stands for every parameter that starts with [`ATTRIBUTE_PREFIX`] in the OpenAPI document.
-pub(super) const ANY_ATTRIBUTE: &str = "attr.<name>";
+/// In the OpenAPI document, the object that stands for every parameter that starts with [`ATTRIBUTE_PREFIX`]. A request
+/// never has this name itself.
+pub(super) const ATTRIBUTES: &str = "attr";

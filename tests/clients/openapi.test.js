@@ -48,7 +48,8 @@ test("each operation has a method, and the client's types compile", () => {
 test("a device is registered, reports, is found and is deleted", async () => {
   await api.putProduct("meter", { timeout: "5m" });
   await api.putDevice("m1", { productKey: "meter", name: "Basement", tags: ["block-a"] });
-  await api.putDevice("m2", { productKey: "meter", tags: ["block-a"] });
+  await api.putDevice("m2", { productKey: "meter", tags: ["block-a"], attributes: { site: "s7" } });
+  assert.equal((await api.listDevices({ "attr.site": "s7" })).data.total, 1);
   assert.equal((await api.getDevice("m1")).data.status, "offline");
 
   await api.postReports([{ deviceKey: "m1", productKey: "meter" }]);

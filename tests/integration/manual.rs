@@ -14,13 +14,23 @@ fn read(file: impl AsRef<Path>) -> String {
 #[test]
 fn the_openapi_copy_is_what_the_daemon_serves() {
     let rig = Rig::start();
-    let served = serde_json::to_string_pretty(&rig.daemon().start().get("/openapi.json")).unwrap() + "\n";
+    let document = rig.daemon().start().get("/openapi.json");
+    let served = serde_json::to_string_pretty(&document).unwrap() + "\n";
     if std::env::var_os("UPDATE").is_some() {
         std::fs::write(Path::new(ROOT).join("docs/openapi.json"), &served).unwrap();
     }
     assert!(read("docs/openapi.json") == served, "the API has changed; run UPDATE=1 scripts/test openapi");
     for name in served.split("\"#/components/schemas/").skip(1).filter_map(|rest| rest.split('"').next()) {
         assert!(served.contains(&format!("\n      \"{name}\": {{")), "the schema {name} is used and not defined");
+    }
+    for name in document["components"]["schemas"].as_object().unwrap().keys() {
+        assert!(served.contains(&format!("\"#/components/schemas/{name}\"")), "nothing refers to the schema {name}");
+    }
+    let operations =
+        document["paths"].as_object().unwrap().values().flat_map(|path| path.as_object().unwrap().values());
+    for parameter in operations.filter_map(|operation| operation["parameters"].as_array()).flatten() {
+        let name = parameter["name"].as_str().unwrap();
+        assert!(name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-'), "a client cannot use the name {name}");
     }
 }
 

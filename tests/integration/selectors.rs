@@ -65,8 +65,12 @@ fn every_route_refuses_a_parameter_that_it_does_not_have() {
             assert_eq!((answer.status, &answer.json["field"]), (400, &json!("site")), "{method} {path}");
         }
     }
-    for (path, field) in [("/alarms?from=x", "from"), ("/devices?status=1&status=0", "status"), ("/stats?by=a=b", "by")]
-    {
+    for (path, field) in [
+        ("/alarms?from=x", "from"),
+        ("/devices?status=1&status=0", "status"),
+        ("/stats?by=a=b", "by"),
+        ("/devices?attr=s1", "attr"),
+    ] {
         assert_eq!(daemon.call("GET", path, Value::Null).json["field"], field, "{path}");
     }
     assert_eq!(daemon.get("/alarms?deviceKey=m1")["total"], 0);

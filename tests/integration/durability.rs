@@ -1,7 +1,6 @@
 //! No event is lost, reordered or renamed, however the daemon ends.
 
 use std::collections::{BTreeSet, HashMap};
-use std::time::Duration;
 
 use serde_json::json;
 
@@ -116,5 +115,5 @@ fn the_log_keeps_to_its_limit_and_says_what_that_cost() {
     until("every event is announced or counted", || lost() + rig.north.count("online") == devices.len());
     let announced: BTreeSet<_> = rig.north.announced("online").into_iter().collect();
     assert!(lost() > 0 && devices[80..].iter().all(|device| announced.contains(device)));
-    assert!(within(Duration::from_secs(5), || daemon.log().contains("behind events.limit").then_some(())).is_some());
+    daemon.process.until_logged("behind events.limit");
 }

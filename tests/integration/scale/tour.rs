@@ -27,7 +27,7 @@ pub fn take(rig: &Rig, daemon: &Daemon) {
     daemon.delete("/products/meter");
     receiver.until("scene.triggered", devices.len());
     until("every alarm fires", || daemon.get("/alarms?state=firing")["total"] == devices.len());
-    assert!(daemon.get("/products/meter/uptime").is_object());
+    assert_eq!(daemon.get("/products/meter/uptime")["devices"], devices.len());
 
     daemon.put("/status", json!({"productKey": PRODUCT, "statuses": {"{rack}9": "unstable"}, "prune": true}));
     rig.north.until("delete", devices.len() - 1);

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::Servers;
 use crate::load::{Tap, Wire, five_attributes, key, packets, register};
-use crate::measure::{PATIENCE, cpu_with_ended_threads, median_time, megabytes, quantile, row, seconds, wait};
+use crate::measure::{PATIENCE, cpu_of_both, median_time, megabytes, quantile, row, seconds, wait};
 use crate::rig::{Answer, Daemon};
 
 const DYING: usize = 500;
@@ -93,7 +93,7 @@ impl Fleet {
     }
 
     fn cpu(&self) -> f64 {
-        cpu_with_ended_threads(&self.daemon.process) + cpu_with_ended_threads(&self.servers.redis.process)
+        cpu_of_both(&self.servers, &self.daemon)
     }
 
     fn list_many_alarms(self, devices: usize) {

@@ -19,7 +19,7 @@ pub fn cpu(process: &Process) -> f64 {
 }
 
 /// Coarser than [`cpu`], which misses the threads that have ended. Linux gives it in hundredths of a second.
-pub fn cpu_with_ended_threads(process: &Process) -> f64 {
+fn cpu_with_ended_threads(process: &Process) -> f64 {
     let stat = std::fs::read_to_string(format!("/proc/{}/stat", process.id())).unwrap();
     stat.split(' ').skip(13).take(2).map(|ticks| ticks.parse::<f64>().unwrap() / 100.0).sum()
 }
@@ -43,7 +43,7 @@ pub fn megabytes(process: &Process, field: &str) -> f64 {
 }
 
 pub fn redis_bytes(redis: &Redis) -> f64 {
-    number_after(&redis.call::<String>(&["INFO", "memory"]), "used_memory")
+    redis.used_memory() as f64
 }
 
 fn number_after(text: &str, field: &str) -> f64 {

@@ -32,8 +32,7 @@ pub fn run() {
                 wire.send(reports);
                 std::thread::sleep(TICK);
             }
-            let told = || webhook.of(kind).iter().filter_map(|it| it["count"].as_u64()).sum::<u64>();
-            wait(kind, || told() == DEVICES as u64 && daemon.get("/deliveries")["total"] == 0);
+            wait(kind, || webhook.alarms_in(kind) == DEVICES as u64 && daemon.get("/deliveries")["total"] == 0);
             Vec::from_iter(
                 services.iter().map(|it| it.accepted().len()).chain([webhook.accepted().len(), mailpit.count()]),
             )

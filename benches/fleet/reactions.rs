@@ -34,8 +34,7 @@ pub fn run() {
         wait("everyone has been told", || {
             std::thread::sleep(Duration::from_millis(100));
             peak = peak.max(redis_bytes(&servers.redis));
-            let told: u64 = receiver.of(kind).iter().filter_map(|notice| notice["count"].as_u64()).sum();
-            told == DEVICES as u64
+            receiver.alarms_in(kind) == DEVICES as u64
                 && daemon.metric("presenced_scene_runs_total{outcome=\"finished\"}") == runs as f64
                 && daemon.metric("presenced_deliveries_waiting") == 0.0
         });

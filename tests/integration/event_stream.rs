@@ -2,13 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::rig::*;
-
-fn snapshot(devices: &[String], status: &str) -> Value {
-    json!({"statuses": devices.iter().map(|key| (key.clone(), status)).collect::<Value>()})
-}
 
 #[test]
 fn an_event_has_the_id_that_northbound_gives_it() {
@@ -29,8 +25,8 @@ fn a_stream_resumes_exactly_after_any_event_even_across_a_restart() {
     let mut daemon = rig.daemon().set("REDIS__PARTITIONS", 4).start();
     let devices = fleet("m", 3000);
     let stream = daemon.stream("/events");
-    daemon.put("/status", snapshot(&devices, "online"));
-    daemon.put("/status", snapshot(&devices, "offline"));
+    daemon.set_statuses(&devices, "online");
+    daemon.set_statuses(&devices, "offline");
     let ids: Vec<_> = stream.take(6000).map(|event| event.id).collect();
     assert_eq!(ids.iter().collect::<BTreeSet<_>>().len(), 6000);
 
@@ -49,7 +45,7 @@ fn resuming_from_beyond_the_log_is_told_of_the_gap() {
     let rig = Rig::start();
     let daemon = rig.daemon().set("EVENTS__RETENTION", "1s").set("REDIS__PARTITIONS", 1).start();
     rig.bring_online(&["first"]);
-    daemon.put("/status", snapshot(&fleet("m", 1000), "online"));
+    daemon.set_statuses(&fleet("m", 1000), "online");
     let log = rig.redis.call::<Vec<String>>(&["KEYS", "presenced:*:log"]).remove(0);
     until_equal("entries in the log", || rig.redis.call::<i64>(&["XLEN", &log]), 0);
     let mut resumed = daemon.with_header("Last-Event-ID", &rig.north.all()[0].id).stream("/events");
@@ -67,7 +63,7 @@ fn a_slow_reader_is_cut_off_and_told_and_holds_nobody_up() {
     // Long keys fill the socket's buffers sooner.
     let devices = fleet(&"m".repeat(240), 5000);
     for status in ["online", "offline"].repeat(10) {
-        daemon.put("/status", snapshot(&devices, status));
+        daemon.set_statuses(&devices, status);
         assert!(quick.by_ref().take(devices.len()).all(|event| event.json["type"] == status));
     }
     assert_eq!(slow.last().unwrap().name, "overflow");

@@ -111,10 +111,8 @@ fn children_in_own_patterns_follow_a_gateway_with_separate_birth_and_will_topics
         rig.north.until("online", 4);
         assert_eq!(daemon.device("h1")["productKey"], "hub");
         drop(hub);
-        let mut reasons: Vec<_> =
-            rig.north.until("offline", 4).iter().map(|event| format!("{} {}", event.device, event.reason)).collect();
-        reasons.sort();
-        assert_eq!(reasons, ["a gateway", "b gateway", "c gateway", "h1 disconnect"]);
+        rig.north.until("offline", 4);
+        assert_eq!(rig.north.reasons("offline"), ["a gateway", "b gateway", "c gateway", "h1 disconnect"]);
     }
 }
 

@@ -15,13 +15,6 @@ fn pack(gateway: &str, children: &[impl AsRef<str>]) -> (String, String) {
     )
 }
 
-fn reasons(rig: &Rig) -> Vec<String> {
-    let mut reasons: Vec<_> =
-        rig.north.events("offline").iter().map(|event| format!("{} {}", event.device, event.reason)).collect();
-    reasons.sort();
-    reasons
-}
-
 #[test]
 fn a_child_that_is_no_longer_listed_goes_offline_alone() {
     let rig = Rig::start();
@@ -29,7 +22,7 @@ fn a_child_that_is_no_longer_listed_goes_offline_alone() {
     rig.devices.burst(1, [pack("gw", &["x", "y"])]);
     let _listing = rig.devices.repeat(Duration::from_millis(200), vec![pack("gw", &["x"])]);
     rig.north.until("offline", 1);
-    stays("only y goes", 1.5, || reasons(&rig) == ["y timeout"]);
+    stays("only y goes", 1.5, || rig.north.reasons("offline") == ["y timeout"]);
     assert_eq!(rig.north.announced("online"), ["gw", "x", "y"]);
     assert_eq!((&daemon.device("y")["gateway"], &daemon.device("y")["productKey"]), (&json!("gw"), &json!("probe")));
     assert_eq!(daemon.get("/devices?gateway=gw")["total"], 2);
@@ -45,7 +38,7 @@ fn children_follow_except_those_since_heard_by_another_route() {
     rig.devices.publish(&report_topic("probe", "direct"), REPORT);
     rig.north.until("offline", 4);
     stays("no other follows", 1.0, || {
-        reasons(&rig) == ["follows gateway", "gw timeout", "hub gateway", "nested gateway"]
+        rig.north.reasons("offline") == ["follows gateway", "gw timeout", "hub gateway", "nested gateway"]
     });
     assert_eq!(daemon.device("moved")["gateway"], "other");
 

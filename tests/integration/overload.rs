@@ -3,14 +3,9 @@
 use std::io::{Read, Write};
 use std::net::TcpStream;
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use crate::rig::*;
-
-fn used_memory(rig: &Rig) -> usize {
-    let info: String = rig.redis.call(&["INFO", "memory"]);
-    info.lines().find_map(|line| line.strip_prefix("used_memory:")?.parse().ok()).unwrap()
-}
 
 fn watch_everything(daemon: &Daemon, receiver: &Receiver) {
     let rule =
@@ -18,10 +13,6 @@ fn watch_everything(daemon: &Daemon, receiver: &Receiver) {
     daemon.put("/alarm-rules/down", rule);
     let actions = json!([{"publish": {"topic": "plant/{deviceKey}/valve", "payload": "close"}}]);
     daemon.put("/scenes/shut", json!({"trigger": "offline", "actions": actions}));
-}
-
-fn set_all(daemon: &Daemon, devices: &[String], status: &str) {
-    daemon.put("/status", json!({"statuses": Map::from_iter(devices.iter().map(|key| (key.clone(), json!(status))))}));
 }
 
 fn outcomes(daemon: &Daemon, device: &str) -> Vec<String> {
@@ -37,8 +28,8 @@ fn a_large_outage_keeps_every_device_s_activity_without_a_key_for_each() {
     let (rig, receiver, devices) = (Rig::start(), Receiver::start(), fleet("m", 3000));
     let daemon = rig.daemon().start();
     watch_everything(&daemon, &receiver);
-    set_all(&daemon, &devices, "online");
-    set_all(&daemon, &devices, "offline");
+    daemon.set_statuses(&devices, "online");
+    daemon.set_statuses(&devices, "offline");
     until_equal("the alarms", || daemon.get("/alarms?state=firing")["total"].take(), 3000);
     for device in devices.iter().step_by(300) {
         until_equal("its activity", || outcomes(&daemon, device), ["announced", "raised", "ran", "sent"]);
@@ -61,18 +52,18 @@ fn short_of_memory_records_are_given_up_and_alarms_and_scenes_go_on() {
     let (rig, receiver, devices) = (Rig::start(), Receiver::start(), fleet("m", 500));
     let (daemon, valves) = (rig.daemon().start(), rig.listen("plant/#"));
     watch_everything(&daemon, &receiver);
-    set_all(&daemon, &devices, "online");
+    daemon.set_statuses(&devices, "online");
     rig.redis.call::<()>(&["SETRANGE", "another program's", "40000000", "x"]);
-    rig.redis.call::<()>(&["CONFIG", "SET", "maxmemory", &(used_memory(&rig) * 5 / 4).to_string()]);
+    rig.redis.call::<()>(&["CONFIG", "SET", "maxmemory", &(rig.redis.used_memory() * 5 / 4).to_string()]);
     until("history has noticed", || {
         rig.report(&["m-000000"]);
         daemon.metric("presenced_history_payloads_dropped_total{reason=\"budget\"}") > 0.0
     });
     until("activity has", || {
-        set_all(&daemon, &devices[..1], "offline");
+        daemon.set_statuses(&devices[..1], "offline");
         daemon.metric("presenced_activity_dropped_total") > 0.0
     });
-    set_all(&daemon, &devices, "offline");
+    daemon.set_statuses(&devices, "offline");
     valves.until_received(500);
     until_equal("the alarms", || daemon.get("/alarms?state=firing")["total"].take(), 500);
     assert!(daemon.get("/scenes/shut/runs")["total"].as_u64() <= Some(1));
@@ -86,14 +77,13 @@ fn a_full_redis_still_sends_the_resolutions_that_wait_and_then_frees_their_alarm
     let daemon = rig.daemon().start();
     let rule = json!({"trigger": "offline", "level": "info", "groupWait": 4, "notify": [{"webhook": receiver.url}]});
     daemon.put("/alarm-rules/down", rule);
-    let told = |kind| receiver.of(kind).iter().filter_map(|notice| notice["count"].as_u64()).sum::<u64>();
-    set_all(&daemon, &devices, "online");
-    set_all(&daemon, &devices, "offline");
-    until_equal("the alarms", || told("alarm.raised"), 1500);
-    set_all(&daemon, &devices, "online");
+    daemon.set_statuses(&devices, "online");
+    daemon.set_statuses(&devices, "offline");
+    until_equal("the alarms", || receiver.alarms_in("alarm.raised"), 1500);
+    daemon.set_statuses(&devices, "online");
     until_equal("the resolved", || daemon.get("/alarms?state=resolved")["total"].take(), 1500);
     rig.redis.call::<()>(&["CONFIG", "SET", "maxmemory", "1"]);
-    until_equal("the resolutions", || told("alarm.resolved"), 1500);
+    until_equal("the resolutions", || receiver.alarms_in("alarm.resolved"), 1500);
     until_equal("those that are kept", || daemon.get("/alarms")["total"].take(), 1000);
 }
 

@@ -58,10 +58,8 @@ fn zigbee_devices_follow_their_bridge() {
     rig.devices.publish("zigbee2mqtt/door", r#"{"contact":true}"#);
     rig.north.until("online", 3);
     rig.devices.publish("zigbee2mqtt/bridge/state", r#"{"state":"offline"}"#);
-    let mut reasons: Vec<_> =
-        rig.north.until("offline", 3).iter().map(|event| format!("{} {}", event.device, event.reason)).collect();
-    reasons.sort();
-    assert_eq!(reasons, ["bridge disconnect", "door gateway", "lamp gateway"]);
+    rig.north.until("offline", 3);
+    assert_eq!(rig.north.reasons("offline"), ["bridge disconnect", "door gateway", "lamp gateway"]);
 }
 
 #[test]

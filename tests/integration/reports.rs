@@ -12,14 +12,6 @@ fn launch(rig: &Rig) -> Launch {
     rig.daemon().timeout("1h").set("HISTORY__LIMIT", 0)
 }
 
-fn register(daemon: &Http, device: &str, customer: &str) {
-    daemon.put(&format!("/devices/{device}"), json!({"productKey": PRODUCT, "attributes": {"customer": customer}}));
-}
-
-fn set(daemon: &Http, device: &str, status: &str) {
-    daemon.put("/status", json!({"statuses": {device: status}}));
-}
-
 /// Lets a time pass in which nothing happens, and returns a part of it.
 fn quiet_period() -> (i64, i64) {
     let from = now() + 2;
@@ -44,7 +36,7 @@ fn the_past_stays_as_it_was_after_moves_deletions_edits_and_a_crash() {
         ("off", "acme"),
         ("r", "=rival"),
     ] {
-        register(&daemon, device, customer);
+        daemon.register_for(device, customer);
     }
     rig.bring_online(&["up", "down", "serviced", "asleep", "off", "r"]);
     daemon.put(
@@ -57,7 +49,7 @@ fn the_past_stays_as_it_was_after_moves_deletions_edits_and_a_crash() {
         daemon.post("/silences", json!({"deviceKeys": ["serviced"], "duration": "1h", "startsAt": now() - 60_000}));
     daemon.post("/silences", json!({"deviceKeys": ["down"], "duration": "1h", "level": "critical"}));
     daemon.post("/silences", json!({"status": "offline", "duration": "1h"}));
-    ["down", "serviced", "asleep"].iter().for_each(|device| set(&daemon, device, "offline"));
+    daemon.set_statuses(&["down", "serviced", "asleep"], "offline");
     let period = quiet_period();
 
     let before = report(&daemon, period, "target=99.5&daily=true");
@@ -69,9 +61,9 @@ fn the_past_stays_as_it_was_after_moves_deletions_edits_and_a_crash() {
     });
     assert_eq!((acme, &acme["daily"][0]), (&expected, &json!(0.5)));
 
-    set(&daemon, "down", "online");
+    daemon.set_statuses(&["down"], "online");
     daemon.delete("/devices/down");
-    register(&daemon, "up", "=rival");
+    daemon.register_for("up", "=rival");
     daemon.delete(&format!("/silences/{}", silence["id"].as_str().unwrap()));
     daemon.put("/schedules/never", json!({"timeZone": "UTC", "windows": [{"from": "00:00", "to": "24:00"}]}));
     daemon.post("/silences", json!({"duration": "1h", "startsAt": period.0 - 1000, "product": "meter"}));
@@ -93,7 +85,7 @@ fn the_past_stays_as_it_was_after_moves_deletions_edits_and_a_crash() {
 fn the_devices_of_a_daemon_that_kept_no_timelines_count_from_their_last_change() {
     let rig = Rig::start();
     let earlier = launch(&rig).set("AVAILABILITY__RETENTION", 0).start();
-    register(&earlier, "m1", "<b>acme</b>");
+    earlier.register_for("m1", "<b>acme</b>");
     rig.bring_online(&["m1"]);
     let period = quiet_period();
     assert_eq!(earlier.call("GET", "/availability", Value::Null).status, 409);

@@ -64,15 +64,14 @@ fn two_daemons_fill_a_broker_that_comes_back_empty() {
 
 #[test]
 fn a_refused_device_holds_up_no_other_and_is_published_once_it_is_allowed() {
-    let acl = file("topic deny presenced/devices/a/status\ntopic readwrite #\n");
-    let mut rig = Rig::with(Redis::start(), Mosquitto::with(&[&format!("acl_file {}", acl.path().display())]));
+    let acl = "topic deny presenced/devices/a/status\ntopic readwrite #\n";
+    let mut rig = Rig::with(Redis::start(), Mosquitto::with_acl(acl, &[]));
     let daemon = launch(&rig).start();
     rig.bring_online(&["a"]);
     until("it is refused", || daemon.metric("presenced_status_topics_refused_total") > 0.0);
     rig.bring_online(&["b"]);
     until_statuses(&rig, &[("b", "online")]);
-    std::fs::write(acl.path(), "topic readwrite #\n").unwrap();
-    rig.broker.process.signal(Signal::HUP);
+    rig.broker.set_acl("topic readwrite #\n");
     until_statuses(&rig, &[("a", "online"), ("b", "online")]);
 }
 

@@ -6,13 +6,9 @@ fn rebuilds(daemon: &Daemon, cause: &str) -> f64 {
     daemon.metric(&format!("presenced_expiry_rebuilds_total{{cause=\"{cause}\"}}"))
 }
 
-fn subscriptions(rig: &Rig) -> u32 {
-    rig.redis.call::<(String, u32)>(&["PUBSUB", "NUMSUB", "__keyevent@0__:expired"]).1
-}
-
 /// Only an expiry event can show this: the device's entry among the deadlines is an hour away.
 fn expect_expiry_events_to_work(rig: &Rig, device: &str) {
-    until_equal("subscriptions", || subscriptions(rig), 1);
+    until_equal("subscriptions", || rig.redis.expiry_subscribers(), 1);
     rig.bring_online(&[device]);
     rig.redis.call::<()>(&["PEXPIRE", &format!("deviceStatus:{device}"), "1"]);
     until_equal("the story", || rig.north.story(device), ["online", "offline"]);
@@ -35,7 +31,7 @@ fn the_subscription_pauses_for_a_flood_and_returns() {
     rig.bring_online(&devices);
     // Redis publishes the same when keys expire, though seldom this fast in a small fleet.
     let flood = "for i = 1, 3000 do redis.call('PUBLISH', '__keyevent@0__:expired', 'deviceStatus:m-000001') end";
-    until_equal("subscriptions", || subscriptions(&rig), 1);
+    until_equal("subscriptions", || rig.redis.expiry_subscribers(), 1);
     rig.redis.call::<()>(&["EVAL", flood, "0"]);
     until("the flood is noticed", || rebuilds(&daemon, "flood") == 1.0);
     expect_expiry_events_to_work(&rig, "after");
@@ -51,7 +47,7 @@ fn unanswered_pings_rebuild_it() {
         .set("EXPIRY__PING_TIMEOUT", "500ms")
         .set("EXPIRY__PING_FAILURES", 3)
         .start();
-    until_equal("subscriptions", || subscriptions(&rig), 1);
+    until_equal("subscriptions", || rig.redis.expiry_subscribers(), 1);
     link.stall_open();
     stays("one or two failures are borne", 1.0, || rebuilds(&daemon, "pings") == 0.0);
     until("the third rebuilds", || {
@@ -72,12 +68,12 @@ fn silence_rebuilds_it_but_a_quiet_fleet_does_not() {
 fn an_old_one_is_replaced_with_no_moment_between() {
     let rig = Rig::start();
     let daemon = rig.daemon().set("EXPIRY__REBUILD_INTERVAL", "100ms").start();
-    until_equal("subscriptions", || subscriptions(&rig), 1);
+    until_equal("subscriptions", || rig.redis.expiry_subscribers(), 1);
     until("several rebuilds", || {
-        assert!((0..50).all(|_| subscriptions(&rig) > 0), "nobody was subscribed");
+        assert!((0..50).all(|_| rig.redis.expiry_subscribers() > 0), "nobody was subscribed");
         rebuilds(&daemon, "age") >= 8.0
     });
-    until_equal("the old ones are closed", || subscriptions(&rig), 1);
+    until_equal("the old ones are closed", || rig.redis.expiry_subscribers(), 1);
 }
 
 #[test]
@@ -89,7 +85,7 @@ fn attempts_back_off_between_the_settings() {
         .set("EXPIRY__BACKOFF_MAX", "320ms")
         .set("LOG__LEVEL", "debug")
         .start();
-    until_equal("subscriptions", || subscriptions(&rig), 1);
+    until_equal("subscriptions", || rig.redis.expiry_subscribers(), 1);
     rig.redis.stop();
     let delays: Vec<f64> = eventually("seven attempts", || {
         let log = daemon.log();

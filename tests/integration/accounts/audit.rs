@@ -62,12 +62,12 @@ fn the_entry_is_there_before_the_change_and_the_trail_keeps_to_its_limit() {
     let daemon = launch(&rig).set("AUDIT__LIMIT", 3).start();
     let mut monitor = rig.redis.connection().unwrap();
     redis::cmd("MONITOR").exec(&mut monitor).unwrap();
-    register(&daemon, "m1", "acme");
+    daemon.register_for("m1", "acme");
     let mut next = || format!("{:?}", monitor.recv_response().unwrap());
     let first = std::iter::repeat_with(&mut next).find(|line| line.contains("acme")).unwrap();
     assert!(first.contains("{audit}:trail"), "{first}");
 
-    fleet("m", 4).iter().for_each(|device| register(&daemon, device, "acme"));
+    fleet("m", 4).iter().for_each(|device| daemon.register_for(device, "acme"));
     assert_eq!(status(&daemon, "DELETE", "/devices/none", Value::Null), 404);
     assert_eq!(lines(&daemon, ""), [1, 2, 3].map(|number| format!("(token) create devices/m-00000{number}")));
 }

@@ -6,7 +6,7 @@ use super::*;
 fn each_role_does_its_part_and_no_more() {
     let rig = Rig::start();
     let daemon = launch(&rig).start();
-    register(&daemon, "m1", "acme");
+    daemon.register_for("m1", "acme");
     let requests = [
         ("GET", "/devices", Value::Null),
         ("POST", "/reports", json!([{"deviceKey": "m1", "productKey": PRODUCT}])),
@@ -47,7 +47,7 @@ fn a_key_is_stored_as_a_hash_and_revoking_it_ends_its_stream_on_another_daemon()
     let portal = peer.with_token(token.trim());
     let stream = portal.request("GET", "/api/v1/events").send().unwrap();
     for (device, customer) in [("r1", "rival"), ("a1", "acme")] {
-        register(&peer, device, customer);
+        peer.register_for(device, customer);
     }
     assert_eq!(portal.get("/stats")["total"], 1);
     cli(&daemon, &["keys", "revoke", "portal"]).success();

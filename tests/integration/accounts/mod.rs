@@ -25,10 +25,6 @@ fn key(daemon: &Http, name: &str, role: &str, scope: Value) -> Http {
     daemon.with_token(created["token"].as_str().unwrap())
 }
 
-fn register(daemon: &Http, device: &str, customer: &str) {
-    daemon.put(&format!("/devices/{device}"), json!({"productKey": PRODUCT, "attributes": {"customer": customer}}));
-}
-
 fn status(client: &Http, method: &str, path: &str, body: Value) -> u16 {
     client.call(method, path, body).status
 }

@@ -34,9 +34,7 @@ fn populate(daemon: &Http, rig: &Rig, customer: &str) -> BTreeMap<&'static str, 
         &format!("/alarm-rules/{customer}-2"),
         with(json!({"trigger": "offline", "level": "info", "groupBy": ["site"]})),
     );
-    let set =
-        |status| daemon.put("/status", json!({"statuses": BTreeMap::from_iter(keys.iter().map(|key| (key, status)))}));
-    set("online");
+    daemon.set_statuses(&keys, "online");
     let version = json!({"params": {"version": format!("1.0-{customer}"), "module": "MCU"}}).to_string();
     rig.devices.burst(1, [(format!("/ota/device/inform/{PRODUCT}/{}", keys[0]), version)]);
     until("it is offered", || daemon.get(&format!("/ota-campaigns/{customer}/devices"))["total"] == 1);
@@ -44,7 +42,7 @@ fn populate(daemon: &Http, rig: &Rig, customer: &str) -> BTreeMap<&'static str, 
     let batch = starter
         .post("/batches", json!({"selector": selector, "service": customer, "trackOnly": true, "timeout": "1h"}))["id"]
         .take();
-    set("offline");
+    daemon.set_statuses(&keys, "offline");
     let first = |path: &str| {
         let is_own = |item: &&Value| item.to_string().contains(customer);
         eventually(path, || Some(daemon.get(path)["items"].as_array()?.iter().find(is_own)?["id"].as_str()?.to_owned()))
@@ -166,9 +164,9 @@ fn no_route_shows_or_changes_what_is_outside_a_scope() {
 fn a_scoped_key_edits_its_devices_but_cannot_move_one_in_or_out() {
     let rig = Rig::start();
     let daemon = launch(&rig).start();
-    register(&daemon, "r1", "rival");
+    daemon.register_for("r1", "rival");
     let client = key(&daemon, "night", "operator", acme());
-    register(&client, "a1", "acme");
+    client.register_for("a1", "acme");
     for (method, body, expected) in [
         ("PATCH", json!({"attributes": {"site": "s1"}}), 200),
         ("PUT", json!({"productKey": PRODUCT}), 200),
@@ -198,7 +196,7 @@ fn a_scoped_key_edits_its_devices_but_cannot_move_one_in_or_out() {
     let batch =
         client.post("/batches", json!({"deviceKeys": ["a1"], "service": "reboot", "waitForOffline": true}))["id"]
             .take();
-    register(&daemon, "a1", "rival");
+    daemon.register_for("a1", "rival");
     rig.bring_online(&["a1"]);
     let results = format!("/batches/{}/results", batch.as_str().unwrap());
     until_equal("the batch leaves it alone", || client.get(&results)["items"][0]["reason"].take(), "unknown");
@@ -213,7 +211,7 @@ fn a_scoped_bulk_write_leaves_a_device_that_is_edited_after_its_scope_was_checke
     let daemon = launch(&rig).set("REDIS__URL", link.url("redis")).start();
     let peer = launch(&rig).set("INSTANCE", "peer").start();
     let client = key(&daemon, "night", "operator", acme());
-    ["kept", "moved"].iter().for_each(|device| register(&daemon, device, "acme"));
+    ["kept", "moved"].iter().for_each(|device| daemon.register_for(device, "acme"));
     let entry = |key| json!({"deviceKey": key, "productKey": PRODUCT, "name": "Renamed in bulk"});
     let send = || client.call("POST", "/devices", json!(["kept", "moved"].map(entry)));
 
@@ -222,7 +220,7 @@ fn a_scoped_bulk_write_leaves_a_device_that_is_edited_after_its_scope_was_checke
     let answer = std::thread::scope(|scope| {
         let request = scope.spawn(send);
         until("the scope has been checked", || link.is_stalled());
-        register(&peer, "moved", "rival");
+        peer.register_for("moved", "rival");
         link.restore();
         request.join().unwrap()
     });
@@ -245,9 +243,8 @@ fn an_incident_of_several_customers_shows_each_their_own_part() {
         json!({"deviceKey": key, "productKey": PRODUCT, "attributes": {"site": number / 15, "customer": customer}})
     };
     daemon.post("/devices", keys.iter().enumerate().map(device).collect());
-    for (keys, status) in [(&keys[..], "online"), (&keys[..15], "offline")] {
-        daemon.put("/status", json!({"statuses": BTreeMap::from_iter(keys.iter().map(|key| (key, status)))}));
-    }
+    daemon.set_statuses(&keys, "online");
+    daemon.set_statuses(&keys[..15], "offline");
     let client = key(&daemon, "night", "operator", acme());
     let incident = eventually("the incident", || client.get("/incidents")["items"].get(0).cloned());
     assert_eq!(

@@ -56,10 +56,10 @@ fn without_the_broker_commands_wait_but_not_for_ever() {
 
 #[test]
 fn a_command_that_the_broker_refuses_fails_that_device_alone() {
-    let acl = file("topic readwrite #\ntopic deny /sys/meter/b/thing/service/reboot\n");
+    let acl = "topic readwrite #\ntopic deny /sys/meter/b/thing/service/reboot\n";
     // With no limit to its queues, Debian's Mosquitto 2.0 refuses a message by hanging up.
     for queue in ["max_queued_messages 1000", "max_queued_messages 0"] {
-        let rig = Rig::with(Redis::start(), Mosquitto::with(&[&format!("acl_file {}", acl.path().display()), queue]));
+        let rig = Rig::with(Redis::start(), Mosquitto::with_acl(acl, &[queue]));
         let (daemon, commands) = (rig.daemon().start(), rig.listen("/sys/meter/a/thing/service/reboot"));
         rig.bring_online(&["a", "b", "c"]);
         let batch = start(&daemon, json!({"deviceKeys": ["a", "b", "c"]}));

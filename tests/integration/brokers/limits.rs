@@ -93,11 +93,7 @@ fn within_the_limits_of_aws_iot_core_everything_but_packs_is_heard() {
 fn shared_subscriptions_that_deliver_nothing_are_replaced_whether_or_not_the_watermark_is_allowed() {
     let others = "topic readwrite /sys/#\ntopic readwrite /message/#\n";
     for own in ["topic readwrite presenced/#\n", "topic readwrite presenced/watermark/a\n", ""] {
-        let broker = Mosquitto::configured(|port, folder| {
-            std::fs::write(folder.join("acl"), format!("{others}{own}")).unwrap();
-            format!("listener {port} 127.0.0.1\nallow_anonymous true\nacl_file acl")
-        });
-        let rig = Rig::with(Redis::start(), broker);
+        let rig = Rig::with(Redis::start(), Mosquitto::with_acl(&format!("{others}{own}"), &[]));
         let proxy = Proxy::to(&rig.broker.port);
         proxy.rename("$share/", "$spare/");
         let daemon = lifecycle(&rig, rig.daemon().set("MQTT__URL", proxy.url("mqtt")).set("INSTANCE", "a"));

@@ -4,11 +4,7 @@ use super::{Report, SECRET};
 use crate::rig::{Certificates, Daemon, Mosquitto, Proxy, Redis, Rig};
 
 fn with_acl(acl: &str) -> Rig {
-    let broker = Mosquitto::configured(|port, folder| {
-        std::fs::write(folder.join("acl"), acl).unwrap();
-        format!("listener {port} 127.0.0.1\nallow_anonymous true\nmax_queued_messages 0\nacl_file acl")
-    });
-    Rig::with(Redis::start(), broker)
+    Rig::with(Redis::start(), Mosquitto::with_acl(acl, &["max_queued_messages 0"]))
 }
 
 fn rules(fix: Vec<String>) -> String {

@@ -35,11 +35,8 @@ fn wrong_settings_of_the_server_are_found_and_their_fixes_work() {
 fn little_memory_is_a_warning_and_none_a_failure() {
     let (redis, nobody) = (Redis::start(), Port::free());
     redis.call::<()>(&["SETRANGE", "ballast", "42000000", "x"]);
-    let (launch, used) = (at(&redis.url(), &nobody), || {
-        let info: String = redis.call(&["INFO", "memory"]);
-        info.lines().find_map(|line| line.strip_prefix("used_memory:")?.parse::<u64>().ok()).unwrap()
-    });
-    redis.call::<()>(&["CONFIG", "SET", "maxmemory", &(used() * 100 / 85).to_string()]);
+    let launch = at(&redis.url(), &nobody);
+    redis.call::<()>(&["CONFIG", "SET", "maxmemory", &(redis.used_memory() * 100 / 85).to_string()]);
     Report::on(&launch).finds("memory", "warning", "mass outage");
 
     redis.call::<()>(&["CONFIG", "SET", "maxmemory", "20mb"]);

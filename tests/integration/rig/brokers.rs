@@ -50,10 +50,9 @@ impl AnyBroker {
 
     pub fn restart(&mut self) {
         self.kill();
-        // Packages put some in sbin, which is not on every user's path.
-        let path = std::env::var("PATH").unwrap_or_default() + ":/usr/sbin:/usr/local/sbin:/opt/homebrew/sbin";
         for mut command in self.commands() {
-            self.processes.push(Process::spawn(command.env("PATH", &path).current_dir(&self.folder).process_group(0)));
+            self.processes
+                .push(Process::spawn(command.env("PATH", search_path()).current_dir(&self.folder).process_group(0)));
         }
         self.processes.last_mut().unwrap().until_up(|| self.port.is_open());
     }
@@ -121,4 +120,9 @@ impl Drop for AnyBroker {
     fn drop(&mut self) {
         self.kill();
     }
+}
+
+/// Packages put some brokers in sbin, which is not on every user's path.
+pub(super) fn search_path() -> String {
+    std::env::var("PATH").unwrap_or_default() + ":/usr/sbin:/usr/local/sbin:/opt/homebrew/sbin"
 }

@@ -8,9 +8,9 @@ use std::sync::LazyLock;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::blocking::{Client, RequestBuilder};
 use reqwest::header::HeaderMap;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::{EventStream, PATIENCE, until_equal};
+use super::{EventStream, PATIENCE, PRODUCT, until_equal};
 
 /// It keeps no connection, since the daemon behind a port may have been replaced.
 static CLIENT: LazyLock<Client> = LazyLock::new(|| {
@@ -125,6 +125,18 @@ impl Http {
     #[track_caller]
     pub fn device(&self, key: &str) -> Value {
         self.call("GET", &format!("/devices/{}", escaped(key)), Value::Null).json
+    }
+
+    /// Registers a device of [`PRODUCT`] with the attribute `customer`.
+    #[track_caller]
+    pub fn register_for(&self, device: &str, customer: &str) {
+        self.put(&format!("/devices/{device}"), json!({"productKey": PRODUCT, "attributes": {"customer": customer}}));
+    }
+
+    /// Sends one snapshot that gives them all this status, and names no product.
+    #[track_caller]
+    pub fn set_statuses(&self, devices: &[impl AsRef<str>], status: &str) {
+        self.put("/status", json!({"statuses": Value::from_iter(devices.iter().map(|key| (key.as_ref(), status)))}));
     }
 
     #[track_caller]

@@ -5,9 +5,11 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
-use super::{Port, Process};
+use super::brokers::search_path;
+use super::{Port, Process, Signal};
 
 const CONFIG: &str = "mosquitto.conf";
+const ACL: &str = "acl";
 const DATABASE: &str = "mosquitto.db";
 
 pub struct Mosquitto {
@@ -23,9 +25,14 @@ impl Mosquitto {
 
     /// `lines` follow the usual ones in the config file, and override them.
     pub fn with(lines: &[&str]) -> Self {
-        Self::configured(|port, _| {
-            let usual = "allow_anonymous true\nmax_queued_messages 10000000\nset_tcp_nodelay true\npersistence true";
-            format!("listener {port} 127.0.0.1\n{usual}\n{}", lines.join("\n"))
+        Self::configured(|port, _| usual_config(port, lines))
+    }
+
+    /// The same, and clients may do only what `acl` allows.
+    pub fn with_acl(acl: &str, lines: &[&str]) -> Self {
+        Self::configured(|port, folder| {
+            std::fs::write(folder.join(ACL), acl).unwrap();
+            format!("{}\nacl_file {ACL}", usual_config(port, lines))
         })
     }
 
@@ -39,6 +46,12 @@ impl Mosquitto {
 
     pub fn url(&self) -> String {
         format!("mqtt://{}", self.port.address())
+    }
+
+    /// Replaces the list of [`Self::with_acl`]. The broker takes it up a moment later.
+    pub fn set_acl(&mut self, acl: &str) {
+        std::fs::write(self.folder.path().join(ACL), acl).unwrap();
+        self.process.signal(Signal::HUP);
     }
 
     /// Saves sessions and retained messages, and ends the broker.
@@ -59,11 +72,14 @@ impl Mosquitto {
     }
 }
 
+fn usual_config(port: &Port, lines: &[&str]) -> String {
+    let usual = "allow_anonymous true\nmax_queued_messages 10000000\nset_tcp_nodelay true\npersistence true";
+    format!("listener {port} 127.0.0.1\n{usual}\n{}", lines.join("\n"))
+}
+
 fn launch(port: &Port, folder: &TempDir) -> Process {
-    // Packages put it in sbin, which is not on every user's path.
-    let path = std::env::var("PATH").unwrap_or_default() + ":/usr/sbin:/usr/local/sbin:/opt/homebrew/sbin";
     let mut process =
-        Process::spawn(Command::new("mosquitto").env("PATH", path).args(["-c", CONFIG]).current_dir(folder));
+        Process::spawn(Command::new("mosquitto").env("PATH", search_path()).args(["-c", CONFIG]).current_dir(folder));
     process.until_up(|| port.is_open());
     process
 }

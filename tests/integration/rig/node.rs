@@ -87,10 +87,6 @@ impl Node {
     pub fn is_being_fed(&self) -> bool {
         self.is_following() && !self.says("replication", "repl_backlog_histlen:0")
     }
-
-    pub fn expiry_subscribers(&self) -> usize {
-        self.call::<(String, usize)>(&["PUBSUB", "NUMSUB", "__keyevent@0__:expired"]).1
-    }
 }
 
 impl Deref for Node {

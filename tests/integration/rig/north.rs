@@ -78,6 +78,13 @@ impl North {
         devices
     }
 
+    /// The device and the reason of each event of that state, as in `m1 timeout`, sorted.
+    pub fn reasons(&self, state: &str) -> Vec<String> {
+        let mut lines: Vec<_> = self.events(state).iter().map(|it| format!("{} {}", it.device, it.reason)).collect();
+        lines.sort();
+        lines
+    }
+
     /// The states announced for one device, in order.
     pub fn story(&self, device: &str) -> Vec<String> {
         self.read(|events| events.iter().filter(|event| event.device == device).map(|e| e.state.clone()).collect())

@@ -86,6 +86,11 @@ impl Receiver {
         bodies.filter(|body| body["type"] == kind).map(|body| body["data"].clone()).collect()
     }
 
+    /// How many alarms the accepted bodies of that type tell of together.
+    pub fn alarms_in(&self, kind: &str) -> u64 {
+        self.of(kind).iter().map(|data| data["count"].as_u64().unwrap()).sum()
+    }
+
     /// Waits for at least `count` bodies of that type, and gives their `data`.
     #[track_caller]
     pub fn until(&self, kind: &str, count: usize) -> Vec<Value> {

@@ -36,7 +36,9 @@ fn an_orderly_failover_loses_nothing() {
     load.silence_some();
     (0..3).for_each(|primary| cluster.fail_over(primary));
     assert_eq!(load.finish("CLUSTER FAILOVER"), 0);
-    until("the subscriptions have moved", || cluster.nodes.iter().map(Node::expiry_subscribers).eq([0, 0, 0, 1, 1, 1]));
+    until("the subscriptions have moved", || {
+        cluster.nodes.iter().map(|node| node.expiry_subscribers()).eq([0, 0, 0, 1, 1, 1])
+    });
 }
 
 #[test]

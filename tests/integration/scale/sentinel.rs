@@ -29,7 +29,7 @@ fn a_primary_that_is_replaced_while_it_lives_is_left() {
     load.silence_some();
     servers.fail_over();
     assert_eq!(load.finish("SENTINEL FAILOVER"), 0);
-    until("the subscription has moved", || servers.nodes.iter().map(Node::expiry_subscribers).eq([0, 1]));
+    until("the subscription has moved", || servers.nodes.iter().map(|node| node.expiry_subscribers()).eq([0, 1]));
 }
 
 #[test]

@@ -68,8 +68,7 @@ fn record_a_burst_that_waits() {
     rig.broker.stop();
     // The first message holds up the queue, so the bundle behind it stays whole.
     for (devices, waiting) in [(&fleet("m", 21)[..1], 1.0), (&fleet("m", 21)[1..], 21.0)] {
-        let statuses = Map::from_iter(devices.iter().map(|device| (device.clone(), json!("offline"))));
-        daemon.put("/status", json!({"statuses": statuses}));
+        daemon.set_statuses(devices, "offline");
         until_equal("the waiting", || daemon.metric("presenced_deliveries_waiting"), waiting);
     }
     until_equal("the alarms", || daemon.get("/alarms")["total"].take(), 21);

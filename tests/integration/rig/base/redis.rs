@@ -66,6 +66,16 @@ impl Redis {
         redis::cmd(words[0]).arg(&words[1..]).query(&mut self.connection()?)
     }
 
+    /// In bytes.
+    pub fn used_memory(&self) -> u64 {
+        let info: String = self.call(&["INFO", "memory"]);
+        info.lines().find_map(|line| line.strip_prefix("used_memory:")?.parse().ok()).unwrap()
+    }
+
+    pub fn expiry_subscribers(&self) -> usize {
+        self.call::<(String, usize)>(&["PUBSUB", "NUMSUB", "__keyevent@0__:expired"]).1
+    }
+
     /// For pipelines and subscriptions. It logs in if the options hold `--requirepass`.
     pub fn connection(&self) -> RedisResult<redis::Connection> {
         let mut connection = connect(&self.port)?;

@@ -24,7 +24,7 @@ read_globals = {
   'STATS', 'expires',
   -- notify/lua/lib
   'DELIVERIES', 'PLACES', 'QUEUES', 'WAITING', 'DUE', 'TROUBLES', 'queue_limit', 'is_repeat', 'range', 'park',
-  'PACES', 'trim_parked', 'BUNDLES', 'is_bundle', 'unbundle', 'bundled', 'enqueue', 'queue_of',
+  'PACES', 'trim_parked', 'BUNDLES', 'is_bundle', 'unbundle', 'bundled', 'enqueue', 'queue_of', 'drop_repeat',
 }
 files['src/engine/store/lua/lib/entry.lua'] = { ignore = { '211/entry_version', '211/describe' } }
 files['src/engine/store/lua/lib/rhythm.lua'] = { ignore = { '211/LEARNING', '211/.*_rhythm' } }

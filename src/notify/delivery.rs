@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::channels::Request;
+use super::notice::News;
 use crate::model::{Key, Millis, hex_digest};
 use crate::redis::{StoreError, StoreResult, UnitOfWork};
 
@@ -52,6 +53,15 @@ impl Delivery {
 /// parking it or queueing it for a failing endpoint.
 pub fn new_id(repeat: bool) -> String {
     format!("{}_{:020x}", if repeat { "repeat" } else { "msg" }, rand::random::<u128>() >> 48)
+}
+
+impl News {
+    /// Makes the id of a delivery with this news. A reminder is a [repeat](new_id) that counts as discarded when it is
+    /// dropped, so that its devices' activity does not show it as sent.
+    pub fn new_id(self) -> String {
+        let id = new_id(matches!(self, Self::Repeated | Self::Reminder));
+        if self == Self::Reminder { id + "_reminder" } else { id }
+    }
 }
 
 /// A short hash, which identifies an address without revealing any secret in it.

@@ -11,7 +11,7 @@ use super::trigger::AlarmTrigger;
 use crate::model::{self, Key, Millis};
 use crate::notify::{
     AlarmDetails, DeviceDescription, DeviceState, MAX_DESCRIBED_DEVICES, News, Notice, Notification, Subject,
-    TEST_DEVICE, Wording, new_id,
+    TEST_DEVICE, Wording,
 };
 
 pub const MAX_LISTED_DEVICES: usize = 100;
@@ -69,7 +69,7 @@ impl Heading {
 impl Message {
     pub fn new(heading: Heading, at: Millis) -> Self {
         let (count, covered, devices, since, acknowledged, closed, cause, threads, details) = Default::default();
-        let id = new_id(heading.news == News::Repeated);
+        let id = heading.news.new_id();
         Self { id, heading, at, count, covered, devices, since, acknowledged, closed, cause, threads, details }
     }
 

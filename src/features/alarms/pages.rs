@@ -49,7 +49,7 @@ impl Page {
     ) -> Self {
         notification.notice.threads.extend(first.cloned());
         Self {
-            id: new_id(notification.notice.news == News::Repeated),
+            id: notification.notice.news.new_id(),
             recipient: recipient.to_owned(),
             channel: current.map(|recipient| recipient.channel.clone()),
             after: first.into_iter().cloned().collect(),

@@ -9,7 +9,9 @@ local function post(arguments)
   local number, entries, endpoints = previous, {}, {}
   for i = 1, #arguments, 3 do
     local id, endpoint, stored = unpack(arguments, i, i + 2)
-    if not (is_repeat(id) and redis.call('HEXISTS', TROUBLES, endpoint) == 1) then
+    if is_repeat(id) and redis.call('HEXISTS', TROUBLES, endpoint) == 1 then
+      drop_repeat(id)
+    else
       local size = is_bundle(id) and tonumber(string.match(stored, '^%d+')) or 1
       if is_bundle(id) then
         redis.call('HSET', BUNDLES, id, size)

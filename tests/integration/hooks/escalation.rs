@@ -81,3 +81,19 @@ fn removing_a_step_that_is_done_loses_no_later_one() {
     daemon.put("/alarm-rules/down", escalating(&first, &[("3s", &third)], json!({})));
     until_told(&third, &["raised a"]);
 }
+
+#[test]
+fn reminders_do_not_pile_up_behind_a_failing_endpoint() {
+    let (rig, failing, working) = (Rig::start(), Receiver::start(), Receiver::start());
+    let daemon = launch(&rig).start();
+    let notify = json!([{"webhook": failing.url}, {"webhook": working.url}]);
+    daemon.put("/alarm-rules/down", rule(&failing, json!({"repeat": "1s", "notify": notify})));
+    failing.set_status(503);
+    fail(&daemon, &["a"]);
+    working.until("alarm.reminder", 3);
+    until_listed(&daemon, "/deliveries", 1);
+    daemon.cli(&["why", "a"]).prints(&["discarded"]);
+    failing.set_status(200);
+    failing.until("alarm.reminder", 1);
+    assert_eq!(story(&failing)[..2], ["raised a", "reminder a"]);
+}

@@ -21,8 +21,6 @@ use crate::redis::UnitOfWork;
 
 const RETRY_INTERVAL: Duration = Duration::from_secs(4);
 const ATTEMPT_TIME: Duration = Duration::from_secs(10);
-/// With more messages than this waiting, reminders are left out.
-const MAX_WAITING: usize = 200;
 
 #[derive(Default)]
 pub struct Unstored {
@@ -67,8 +65,11 @@ impl Unstored {
                 }
             };
             alarm.lifecycle.notified.get_or_insert((now, Default::default()));
-            let is_needed =
-                |it: &Due| self.waiting.len() < MAX_WAITING || matches!(it.news, News::Raised | News::Resolved);
+            // As in the outbox, nothing is said again to a recipient whose messages are not getting through.
+            let is_needed = |it: &Due| {
+                matches!(it.news, News::Raised | News::Resolved)
+                    || self.waiting.iter().all(|delivery| delivery.channel.as_ref() != Some(&it.recipient.id))
+            };
             pages.extend(messages.into_iter().filter(is_needed).map(|message| page(alarm, message, now)));
         }
         self.firing.retain(|alarm| alarm.lifecycle.ended.is_none());

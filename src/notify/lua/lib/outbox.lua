@@ -135,11 +135,22 @@ local function is_repeat(id)
   return string.sub(id, 1, 7) == 'repeat_'
 end
 
+-- A device's activity names its reminders, so one that is dropped must not count as delivered.
+local function drop_repeat(id)
+  if string.sub(id, -9) == '_reminder' then
+    discard({ id })
+  else
+    remove({ id })
+  end
+end
+
 -- Unless it is parked `in_place`, it leaves its queue and is no longer tried.
 local function park(id, reason, in_place)
   local place = redis.call('HGET', PLACES, id)
-  if is_repeat(id) or not place then
+  if not place then
     return remove({ id })
+  elseif is_repeat(id) then
+    return drop_repeat(id)
   elseif not in_place then
     redis.call('ZREM', QUEUES, place)
   end

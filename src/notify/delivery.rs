@@ -44,7 +44,7 @@ impl Delivery {
         serde_json::from_str(json).map_err(|_| StoreError::malformed("delivery"))
     }
 
-    pub(super) fn encode(&self) -> String {
+    pub fn encode(&self) -> String {
         serde_json::to_string(self).unwrap_or_default()
     }
 }

@@ -101,23 +101,10 @@ impl Outbox {
         Ok(count)
     }
 
-    /// Replays, oldest first, every delivery that `follow` changes.
-    pub async fn replay_changed(&self, follow: impl Fn(&mut Delivery)) -> StoreResult<()> {
-        let mut changed = Vec::new();
-        let check = |id: &str, json: &str| {
-            // A bundle holds only messages that have no channel to follow.
-            if is_bundle(id) {
-                return Ok(());
-            }
-            let mut delivery = Delivery::decode(json)?;
-            let before = delivery.encode();
-            follow(&mut delivery);
-            changed.extend((delivery.encode() != before).then_some((delivery.at, delivery.id)));
-            Ok(())
-        };
-        self.store.redis().scan(keys::OUTBOX_DELIVERIES, check).await?;
-        changed.sort_unstable();
-        self.replay(&Vec::from_iter(changed.into_iter().map(|(_, id)| id)), follow).await.map(drop)
+    /// Visits the deliveries that are waiting or parked, except those in bundles, which have no channel.
+    pub async fn scan(&self, mut visit: impl FnMut(Delivery)) -> StoreResult<()> {
+        let decode = |id: &str, json: &str| if is_bundle(id) { Ok(()) } else { Delivery::decode(json).map(&mut visit) };
+        self.store.redis().scan(keys::OUTBOX_DELIVERIES, decode).await
     }
 
     pub async fn discard(&self, ids: Vec<String>) -> StoreResult<usize> {

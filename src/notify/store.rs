@@ -27,6 +27,7 @@ static TURN: Script = script!([CLOCK, OUTBOX], "lua/turn.lua");
 static EXPIRE: Script = script!([CLOCK, OUTBOX], "lua/expire.lua");
 static INSPECT: Script = script!([CLOCK, OUTBOX], "lua/inspect.lua");
 static REVISE: Script = script!([CLOCK, OUTBOX], "lua/revise.lua");
+static SET_ASIDE: Script = script!([CLOCK, OUTBOX], "lua/set_aside.lua");
 static UNBUNDLE: Script = script!([CLOCK, OUTBOX], "lua/unbundle.lua");
 
 const OUTBOX: &str = include_str!("lua/lib/outbox.lua");
@@ -312,6 +313,15 @@ impl Outbox {
         }
         self.store.redis().wakeup(WAKEUP).notify_one();
         Ok(count)
+    }
+
+    /// Stops trying deliveries until they are replayed. None may be in a bundle.
+    pub async fn set_aside(&self, ids: &[String], why: &str) -> StoreResult<()> {
+        for slice in ids.chunks(DELIVERIES_PER_CALL) {
+            self.eval::<()>(&SET_ASIDE, std::iter::once(why.into()).chain(slice.iter().map(Value::from)).collect())
+                .await?;
+        }
+        Ok(())
     }
 
     fn limits(&self) -> Vec<Value> {

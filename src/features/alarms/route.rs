@@ -19,6 +19,8 @@ pub struct Route {
     repeat: Option<Millis>,
     resend_interval: Millis,
     now: Millis,
+    /// The rule and all its contacts were found, so a channel that is not here has been removed.
+    pub is_complete: bool,
 }
 
 pub struct Recipient {
@@ -100,7 +102,7 @@ impl Policy {
         let Some(rule) = self.rules.get_or_deleted(rule) else { return Route { now, ..Route::default() } };
         let lists = std::iter::once((None, &rule.notify, None))
             .chain(rule.escalate.iter().map(|it| (Some(it.after.millis()), &it.notify, it.schedule.as_ref())));
-        let mut recipients = Vec::new();
+        let (mut recipients, mut is_complete) = (Vec::new(), true);
         for (after, channels, schedule) in lists {
             let mut add = |id: String, channel: &Channel, own_schedule: Option<&Key>| {
                 let schedules = Vec::from_iter(
@@ -117,7 +119,7 @@ impl Policy {
                         .notify
                         .iter()
                         .for_each(|it| add(format!("{name}/{}", it.id()), it, contact.schedule.as_ref())),
-                    Some((_, None)) => {}
+                    Some((_, None)) => is_complete = false,
                 }
             }
         }
@@ -127,6 +129,7 @@ impl Policy {
             repeat: rule.repeat.map(|repeat| repeat.millis()),
             resend_interval: self.resend_interval.millis(),
             now,
+            is_complete,
         }
     }
 }

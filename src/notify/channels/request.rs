@@ -8,7 +8,7 @@ use super::webhook::WebhookChannel;
 use super::{AnyChannel, Channel, Content, Pace, Receiver, SendResult, Transport, Webhook, boxed};
 use crate::notify::standard::{DIGEST_LINES, digest_of};
 use crate::notify::wording::MAX_LENGTH;
-use crate::notify::{Notice, TemplateValues, Wording};
+use crate::notify::{News, Notice, TemplateValues, Wording};
 
 /// It holds all that an attempt needs, so it outlives its rule.
 #[derive(Clone, Serialize, Deserialize)]
@@ -89,6 +89,22 @@ impl Request {
     /// Whether it is a call to the URL that the channel posts to.
     pub fn calls(&self, channel: &Channel) -> bool {
         matches!(self, Self::Call { webhook, .. } if channel.kind().webhook().is_some_and(|it| it.url == webhook.url))
+    }
+
+    /// Whether it goes to the channel's address.
+    pub fn goes_to(&self, channel: &Channel, transport: &Transport) -> bool {
+        match self {
+            Self::Call { .. } => self.calls(channel),
+            Self::Publish { topic, values, .. } => (values.as_ref().zip(channel.mqtt.as_ref()))
+                .is_some_and(|(values, template)| values.topic(template, &transport.router).as_ref() == Ok(topic)),
+            Self::Notices { channel: own, .. } => own.address_id() == channel.address_id(),
+        }
+    }
+
+    /// Whether it resolves or acknowledges an alert that its receiver keeps open.
+    pub fn answers_alert(&self) -> bool {
+        matches!(self, Self::Notices { channel, notices } if channel.receiver() == Receiver::TracksMessages
+            && notices.iter().all(|notice| matches!(notice.news, News::Resolved | News::Acknowledged)))
     }
 
     /// Where it goes, without any secret.

@@ -84,3 +84,33 @@ fn a_channel_keeps_its_alarms_when_it_moves_into_a_contact_and_a_new_one_is_page
         until_told(receiver, &["raised a", "resolved a"]);
     }
 }
+
+#[test]
+fn what_waits_for_a_removed_channel_is_set_aside_but_pagerduty_is_still_resolved() {
+    let (rig, [of_rule, of_contact, kept, pager]) = (Rig::start(), [(); 4].map(|()| Receiver::start()));
+    let mut daemon = launch(&rig).start();
+    daemon.put("/contacts/ops", json!({"notify": [{"slack": of_contact.url}, {"webhook": kept.url}]}));
+    let notify = json!([{"webhook": of_rule.url}, {"pagerduty": "key", "url": pager.url}, {"contact": "ops"}]);
+    daemon.put("/alarm-rules/down", rule(&kept, json!({"notify": notify})));
+    [&of_rule, &of_contact, &kept].iter().for_each(|receiver| receiver.set_status(503));
+    fail(&daemon, &["a"]);
+    until("PagerDuty is paged", || pager.accepted().len() == 1);
+    until_listed(&daemon, "/deliveries", 3);
+    pager.set_status(503);
+    set(&daemon, &["a"], "online");
+    until_listed(&daemon, "/deliveries", 7);
+
+    daemon.put("/contacts/ops", json!({"notify": [{"webhook": kept.url}]}));
+    daemon.put("/alarm-rules/down", rule(&kept, json!({"notify": [{"contact": "ops"}]})));
+    daemon.restart();
+    for parked in until_listed(&daemon, "/deliveries?state=parked", 4) {
+        assert_eq!((&parked["retrying"], &parked["error"]), (&json!(false), &json!("its channel has been removed")));
+    }
+    [&of_rule, &of_contact, &kept, &pager].iter().for_each(|receiver| receiver.set_status(200));
+    until_told(&kept, &["raised a", "resolved a"]);
+    until_listed(&daemon, "/deliveries?state=waiting", 0);
+    assert_eq!(pager.accepted().last().unwrap().json["event_action"], "resolve");
+    assert!(of_rule.accepted().is_empty() && of_contact.accepted().is_empty());
+    daemon.post("/deliveries/replay", Value::Null);
+    until_told(&of_rule, &["raised a", "resolved a"]);
+}

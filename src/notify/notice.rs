@@ -73,7 +73,12 @@ pub enum Subject {
         stage: IncidentStage,
     },
     /// The daemon cannot hear the fleet.
-    Blind { cause: String },
+    Blind {
+        cause: String,
+        /// In a resolution: the rule no longer applies, and the daemon may still be blind.
+        #[serde(default)]
+        is_withdrawn: bool,
+    },
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]

@@ -35,7 +35,7 @@ impl Notification {
         };
         let (incident, cause) = match &notice.subject {
             Subject::Incident { id, cause, scope, .. } => (id.clone(), wording.cause(cause, scope)),
-            Subject::Blind { cause } => (String::new(), cause.clone()),
+            Subject::Blind { cause, .. } => (String::new(), cause.clone()),
             Subject::Devices { .. } => Default::default(),
         };
         let names = notice.devices.iter().map(|it| one_line(it.name.as_deref().unwrap_or(&it.device_key), 256));

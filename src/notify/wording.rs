@@ -157,10 +157,15 @@ impl Wording {
                 *of,
                 *stage,
             ),
+            (News::Resolved, Subject::Blind { is_withdrawn: true, .. }) => say!(
+                self,
+                "The alarm that presenced cannot hear the fleet has been closed",
+                "presenced 无法接收设备消息的告警已关闭"
+            ),
             (News::Resolved, Subject::Blind { .. }) => {
                 say!(self, "presenced hears the fleet again", "presenced 已恢复接收设备消息")
             }
-            (_, Subject::Blind { cause }) => format!("{}: {}", self.topic(notice), one_line(cause, 300)),
+            (_, Subject::Blind { cause, .. }) => format!("{}: {}", self.topic(notice), one_line(cause, 300)),
             (News::Resolved, Subject::Devices { have_recovered: false, .. }) => {
                 say!(self, "The alarm for {who} has been closed", "{who} 的告警已关闭")
             }

@@ -124,7 +124,9 @@ impl Message {
             AlarmTrigger::Offline => devices(DeviceState::Offline),
             AlarmTrigger::Unstable => devices(DeviceState::Unstable),
             AlarmTrigger::NeverSeen => devices(DeviceState::NeverSeen),
-            AlarmTrigger::Blind => Subject::Blind { cause: self.cause.clone().unwrap_or_default() },
+            AlarmTrigger::Blind => {
+                Subject::Blind { cause: self.cause.clone().unwrap_or_default(), is_withdrawn: self.closed > 0 }
+            }
         };
         let notice = Notice {
             since: self.since.unwrap_or(self.at),

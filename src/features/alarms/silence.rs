@@ -10,7 +10,7 @@ use utoipa::ToSchema;
 use super::query::AlarmFilter;
 use super::record::Alarm;
 use super::rule::check_selector;
-use super::wire::SilenceRequest;
+use super::wire::{MAX_COMMENT, SilenceRequest};
 use super::{Alarms, Policy};
 use crate::engine::ingest::TopicRouter;
 use crate::features::schedules::Timetable;
@@ -23,7 +23,6 @@ use crate::rules::{Rule, RuleError, RuleKind, RuleSet};
 const MAX_DURATION: DurationMs = DurationMs::seconds(400 * 86_400);
 /// How far ahead the end of a recurring silence's window is looked for.
 const LONGEST_WINDOW: Millis = 86_400_000;
-const MAX_COMMENT: usize = 1000;
 
 /// A silence applies to the alarms that match all of the filters that it has.
 #[derive(Clone, Serialize, Deserialize, ToSchema)]

@@ -9,7 +9,7 @@ use super::trigger::AlarmTrigger;
 use crate::http::{Caller, Problem};
 use crate::model::{DurationMs, Key, Millis, Reason};
 
-const MAX_COMMENT: usize = 1000;
+pub const MAX_COMMENT: usize = 1000;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]

@@ -36,5 +36,7 @@ pub const ALARM_HOLDS: RedisKey = key!("alarms:holds");
 pub const ALARM_CHANGES: RedisKey = key!("alarms:changes");
 /// A hash from each rule to the size and the length of its latest groups. See `lua/group.lua`.
 pub const ALARM_STORMS: RedisKey = key!("alarms:storms");
+/// A hash from each daemon's name to the JSON of what it needs to resolve its pages from memory after a restart.
+pub const ALARMS_BLIND: RedisKey = key!("alarms:blind");
 /// A hash from the id of each message that a receiver keeps open to the JSON of its counts.
 pub const ALARM_MESSAGES: RedisKey = key!("alarms:messages");

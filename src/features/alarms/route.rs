@@ -159,8 +159,12 @@ impl Route {
     }
 
     /// Every address once, whatever its step and its schedule.
+    pub fn recipients(&self) -> impl Iterator<Item = &Recipient> {
+        self.recipients.iter().unique_by(|recipient| &recipient.address)
+    }
+
     pub fn channels(&self) -> impl Iterator<Item = &Channel> {
-        self.recipients.iter().unique_by(|recipient| &recipient.address).map(|recipient| &recipient.channel)
+        self.recipients().map(|recipient| &recipient.channel)
     }
 
     /// The first notification.

@@ -52,7 +52,7 @@ pub struct BlindWatch {
 
 impl BlindWatch {
     pub fn new(alarms: Alarms, monitor: IngestMonitor, leases: Leases) -> Self {
-        let (now, unstored) = (Instant::now(), Unstored::default());
+        let (now, unstored) = (Instant::now(), Unstored::new(leases.identity().instance.clone()));
         Self {
             alarms,
             monitor,
@@ -80,11 +80,16 @@ impl BlindWatch {
             };
             task.wait(timeout(if is_busy { INTERVAL } else { IDLE_INTERVAL }, woken)).await;
         }
+        self.unstored.stop(&self.alarms).await;
         Ok(())
     }
 
     async fn step(&mut self) {
-        let read = timeout(REDIS_PATIENCE, self.alarms.policy()).await.ok().and_then(Result::ok);
+        let read = async {
+            self.unstored.restore(&self.alarms).await?;
+            self.alarms.policy().await
+        };
+        let read = timeout(REDIS_PATIENCE, read).await.ok().and_then(Result::ok);
         let (mut can_store, status) = (read.is_some(), self.monitor.status());
         self.policy = read.or(self.policy.take());
         let blind_for = self.blind_for(&status, can_store);
@@ -101,8 +106,8 @@ impl BlindWatch {
         }
         self.acknowledged.retain(|rule| due.iter().any(|alarm| alarm.rule == *rule));
         unstored.retain(|alarm| !self.acknowledged.contains(&alarm.rule));
-        self.unstored.update(&self.alarms, &policy, &due, unstored);
-        self.unstored.deliver(&self.alarms, can_store).await;
+        self.unstored.update(&self.alarms, &policy, self.blind_since.is_some(), unstored);
+        self.unstored.deliver(&self.alarms, &policy, can_store).await;
     }
 
     /// For how long the fleet has not been heard. A daemon that has lost only the broker is not blind while its peers

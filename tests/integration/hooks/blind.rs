@@ -67,13 +67,32 @@ fn pagerduty_is_resolved_by_a_daemon_that_was_killed_while_redis_was_away() {
 }
 
 #[test]
-fn a_page_from_a_daemon_that_never_reached_the_broker_outlives_restarts() {
+fn a_daemon_that_starts_without_the_broker_pages_once_across_restarts() {
     let (mut rig, receiver, heartbeat) = (Rig::start(), Receiver::start(), Receiver::start());
     let mut daemon = watching(&rig, &receiver, &heartbeat);
     assert!(daemon.process.terminate().success());
     rig.broker.stop();
     daemon.respawn();
     receiver.until("alarm.raised", 1);
+    until_listed(&daemon, "/deliveries", 0);
+    daemon.respawn();
+    stays("it is not resolved while the daemon is blind", 2.0, || receiver.of("alarm.resolved").is_empty());
+    rig.broker.restart();
+    receiver.until("alarm.resolved", 1);
+    assert_eq!(receiver.of("alarm.raised").len(), 1);
+}
+
+#[test]
+fn a_page_from_memory_outlives_restarts_once_redis_has_been_back() {
+    let (mut rig, receiver, heartbeat) = (Rig::start(), Receiver::start(), Receiver::start());
+    let mut daemon = watching(&rig, &receiver, &heartbeat);
+    receiver.set_status(503);
+    rig.redis.stop();
+    rig.broker.stop();
+    until("it pages", || receiver.requests().iter().any(|it| it.json["type"] == "alarm.raised"));
+    rig.redis.restart();
+    until("the page is in the outbox", || daemon.call("GET", "/deliveries", Value::Null).json["total"] == 1);
+    receiver.set_status(200);
     until_listed(&daemon, "/deliveries", 0);
     daemon.respawn();
     stays("it is not resolved while the daemon is blind", 2.0, || receiver.of("alarm.resolved").is_empty());

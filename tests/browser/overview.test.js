@@ -14,6 +14,7 @@ test("counts, changes and the chart follow the fleet, and a figure leads to its 
   await site.set("online", ["m1", "m2", "m3"]);
   await site.set("offline", ["m2"]);
   await shows(figure(page, "Online"), /^2$/);
+  await shows(page.locator(".figures"), /Online 2 66\.7% .+ Offline 1 33\.3% .+ Unstable 0 0% /);
   await shows(card(page, "Recent changes").locator("tbody tr").first(), "m2 Offline A snapshot said so");
 
   const chart = page.getByRole("img", { name: /Online now: 2\./ });
@@ -74,6 +75,7 @@ test("a mass outage costs the tab no more than a single one", async (t) => {
   await site.set("online", keys, "mass");
   const page = await open(t, site);
   await shows(figure(page, "Online"), /^20,0\d\d$/);
+  await shows(page.locator(".figures"), />99\.9% .+ <0\.1% /);
   const sizes = [];
   page.on("response", (answer) => sizes.push(Number(answer.headers()["content-length"])));
 

@@ -26,11 +26,28 @@ export const second = times({ timeStyle: "medium" });
 export const fullTime = times({ dateStyle: "medium", timeStyle: "medium" });
 
 /**
- * Rounds down, so that 100% means all.
+ * For availability and progress. It rounds down, as the command line and the printed report do, so that 99.996% never
+ * shows as 100%. The small addend makes up for products such as 0.57 * 100, which is 56.99999999999999.
  * @param {number} share From 0 to 1.
  */
 export const percent = (share, digits = 1) =>
   `${number(Math.floor(share * 10 ** (digits + 2) + 1e-9) / 10 ** digits)}%`;
+
+/**
+ * For a part of the fleet. It rounds to the nearest tenth, but one device among many still shows.
+ * @param {number} share From 0 to 1.
+ */
+export function fleetPercent(share) {
+  if (share > 0 && share < 0.001) return `<${percent(0.001)}`;
+  if (share < 1 && share > 0.999) return `>${percent(0.999)}`;
+  return percent(Math.round(share * 1000) / 1000);
+}
+
+/**
+ * For an estimate, such as a link's loss. It rounds to the nearest whole, as the command line does.
+ * @param {number} share From 0 to 1.
+ */
+export const wholePercent = (share) => `${number(Math.round(share * 100))}%`;
 
 /**
  * With its day, unless that is today.

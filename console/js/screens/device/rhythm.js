@@ -1,7 +1,7 @@
 // How a device reports: its period, its losses, and a bar for each recent gap beside its timeout.
 
 import { h } from "../../core/dom.js";
-import { SECOND, measuredSpan, moment, percent } from "../../core/format.js";
+import { SECOND, measuredSpan, moment, wholePercent } from "../../core/format.js";
 import { t } from "../../core/i18n.js";
 import { empty, totals } from "../../ui/parts.js";
 
@@ -18,7 +18,7 @@ export function rhythm({ period, loss, trained, typicalGap, timeout, autoTimeout
   ];
   /** @type {[string, string][]} */
   const figures = lengths.flatMap(([label, seconds]) => (seconds ? [[label, measuredSpan(seconds * SECOND)]] : []));
-  if (loss !== null) figures.splice(1, 0, [t("Reports lost"), percent(loss, 0)]);
+  if (loss !== null) figures.splice(1, 0, [t("Reports lost"), wholePercent(loss)]);
   return h("div.padded", {}, totals(figures), gaps.length > 0 && plot(gaps.slice(-GAPS_SHOWN), timeout * SECOND));
 }
 

@@ -2,7 +2,7 @@
 
 import { get } from "../../core/api.js";
 import { h } from "../../core/dom.js";
-import { SECOND, measuredSpan, percent } from "../../core/format.js";
+import { SECOND, measuredSpan, wholePercent } from "../../core/format.js";
 import { t } from "../../core/i18n.js";
 import { selectorQuery } from "../../core/selector.js";
 import { live } from "../../ui/live.js";
@@ -32,7 +32,7 @@ function render(page) {
   const rows = table(page.items, ({ deviceKey }) => deviceKey, [
     [t("Device"), ({ deviceKey }) => deviceLink(deviceKey)],
     [t("Status"), ({ status }) => statusBadge(status)],
-    [t("Reports lost"), ({ loss }) => (loss === null ? "–" : percent(loss, 0))],
+    [t("Reports lost"), ({ loss }) => (loss === null ? "–" : wholePercent(loss))],
     [t("Reports every"), ({ period }) => (period ? measuredSpan(period * SECOND) : aside(t("no period")))],
     [t("Timeout"), ({ timeout }) => measuredSpan(timeout * SECOND)],
     [t("Product"), ({ productKey }) => productKey],

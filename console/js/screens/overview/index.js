@@ -4,7 +4,7 @@ import { address, devicesAddress, setQuery } from "../../core/address.js";
 import { get, path } from "../../core/api.js";
 import { now } from "../../core/clock.js";
 import { h } from "../../core/dom.js";
-import { SECOND, number, percent, span } from "../../core/format.js";
+import { SECOND, number, fleetPercent, span } from "../../core/format.js";
 import { t } from "../../core/i18n.js";
 import { session } from "../../core/session.js";
 import { range, rangeChoices } from "../../ui/axis.js";
@@ -77,7 +77,7 @@ function figures(stats) {
       aside(note),
     );
   /** @param {Status} status */
-  const share = (status) => t("{share} of the fleet", { share: percent(stats[status] / (stats.total || 1)) });
+  const share = (status) => t("{share} of the fleet", { share: fleetPercent(stats[status] / (stats.total || 1)) });
   return h(
     "div.figures",
     {},

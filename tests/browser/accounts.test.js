@@ -43,9 +43,11 @@ test("an admin adds a user, who signs in, sees only their scope, and signs out o
     await link.click();
     await eventually(async () => (await page.locator("[aria-busy]").count()) === 0);
     assert.doesNotMatch(await page.locator("body").innerText(), /could not be loaded|rival|Accounts|New product/);
+    assert.equal(await page.locator('a[href="#/rules"]').count(), 0);
   }
 
   await page.goto(`${site.url}#/devices/a1`);
+  await shows(card(page, "What the hooks did"), "Announced");
   await press(page, "Edit");
   await submit(page, "Save", { Name: "Boiler" });
   await closed(page);

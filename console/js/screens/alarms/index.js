@@ -3,6 +3,7 @@
 import { get } from "../../core/api.js";
 import { h, update } from "../../core/dom.js";
 import { t } from "../../core/i18n.js";
+import { session } from "../../core/session.js";
 import { action } from "../../ui/actions.js";
 import { live } from "../../ui/live.js";
 import { card, empty, heading, queryChoices, timeAgo } from "../../ui/parts.js";
@@ -27,7 +28,8 @@ export function alarmsScreen() {
     if (isFiltered())
       return empty("search", t("No alarm matches"), h("a", { href: "#/alarms" }, t("Clear the filters")));
     if (!isFiring) return empty("bell", t("No alarm has resolved yet"));
-    return empty("check", t("No alarm is firing"), h("a", { href: "#/rules" }, t("See the rules that raise alarms")));
+    const rules = !session.hasScope && h("a", { href: "#/rules" }, t("See the rules that raise alarms"));
+    return empty("check", t("No alarm is firing"), rules);
   };
   const list = live(() => loadPage((paging) => get("/alarms", { ...alarmQuery(), ...paging }), 20), render);
   const actions = [

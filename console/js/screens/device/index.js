@@ -5,6 +5,7 @@ import { get, path } from "../../core/api.js";
 import { h } from "../../core/dom.js";
 import { SECOND, measuredSpan } from "../../core/format.js";
 import { t } from "../../core/i18n.js";
+import { session } from "../../core/session.js";
 import { action } from "../../ui/actions.js";
 import { range, rangeChoices } from "../../ui/axis.js";
 import { live } from "../../ui/live.js";
@@ -86,6 +87,7 @@ const attribute = ([name, value]) => [name, h("a.key", { href: devicesAddress({ 
 function details([device, children]) {
   const { deviceKey, productKey, gateway, lastSeen, schedule, scheduleSource } = device;
   const behind = t("{n} device|{n} devices", { n: children.total });
+  const scheduleName = session.hasScope ? schedule : h("a", { href: "#/rules" }, schedule);
   return facts([
     [t("Name"), device.name],
     [t("Product"), h("a", { href: devicesAddress({ product: productKey }) }, productKey)],
@@ -95,7 +97,7 @@ function details([device, children]) {
     [t("Gateway"), gateway && deviceLink(gateway)],
     [t("Gateway for"), children.total > 0 && h("a", { href: devicesAddress({ gateway: deviceKey }) }, behind)],
     [t("Timeout"), [measuredSpan(device.timeout * SECOND), aside(timeoutSource(device))]],
-    [t("Schedule"), scheduleSource && [h("a", { href: "#/rules" }, schedule), aside(SOURCES[scheduleSource])]],
+    [t("Schedule"), scheduleSource && [scheduleName, aside(SOURCES[scheduleSource])]],
     [t("Last heard"), lastSeen ? timeAgo(lastSeen) : t("never")],
   ]);
 }

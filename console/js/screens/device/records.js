@@ -5,6 +5,7 @@ import { h } from "../../core/dom.js";
 import { number } from "../../core/format.js";
 import { t } from "../../core/i18n.js";
 import { toJson } from "../../core/json.js";
+import { session } from "../../core/session.js";
 import { outcomeBadge } from "../../ui/outcome.js";
 import { aside, card, empty, facts, timeAgo, timeOf } from "../../ui/parts.js";
 import { because, statusBadge } from "../../ui/status.js";
@@ -76,12 +77,13 @@ export function versions({ items }) {
  * @param {number} pageSize
  */
 export async function loadActivity(route, pageSize) {
-  /** @type {[Page<Activity>, Page<Delivery>]} */
+  /** @type {[Page<Activity>, Page<Delivery> | undefined]} */
   const [page, waiting] = await Promise.all([
     loadPage((paging) => get(`${route}/activity`, paging), pageSize, "activityPage"),
-    get("/deliveries", { pageSize: 1 }),
+    // Deliveries are the whole fleet's.
+    session.hasScope ? undefined : get("/deliveries", { pageSize: 1 }),
   ]);
-  const ids = waiting.total ? [...new Set(page.items.flatMap(({ deliveries }) => deliveries ?? []))] : [];
+  const ids = waiting?.total ? [...new Set(page.items.flatMap(({ deliveries }) => deliveries ?? []))] : [];
   /** @type {(Delivery | undefined)[]} */
   const found = await Promise.all(ids.map((id) => get(path`/deliveries/${id}`).catch(unlessMissing)));
   return { page, undelivered: found.flatMap((delivery) => delivery ?? []) };

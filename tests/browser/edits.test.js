@@ -45,6 +45,9 @@ test("JSON keeps its digits and its line breaks", async (t) => {
   await submit(page, "Save", { Payload: '{"at": {at}}' });
   await closed(page);
   assert.equal((await site.get("/scenes/exact")).actions[0].publish.payload, '{"at": {at}}');
+  await page.getByRole("link", { name: "exact" }).click();
+  await shows(card(page, "Audit trail"), "update");
+  assert.doesNotMatch(await card(page, "Audit trail").textContent(), /number-\d+:/);
 
   site.publish("/sys/meter/m2/thing/event/property/post", `{"params": {"iccid": ${ICCID}}}`);
   await page.goto(`${site.url}#/devices/m2`);

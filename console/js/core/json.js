@@ -44,3 +44,9 @@ export function parseJson(text, { wholeAsPlain = false } = {}) {
  * @returns {string} Empty for `undefined`.
  */
 export const toJson = (value) => (JSON.stringify(value) ?? "").replace(new RegExp(`"${MARK}([^"]+)"`, "g"), "$1");
+
+/**
+ * Text as it is, and anything else as JSON.
+ * @param {unknown} value
+ */
+export const asText = (value) => (typeof value === "string" ? value : toJson(value));

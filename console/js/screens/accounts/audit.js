@@ -4,6 +4,7 @@ import { address, setQuery } from "../../core/address.js";
 import { get, queryString } from "../../core/api.js";
 import { h } from "../../core/dom.js";
 import { t } from "../../core/i18n.js";
+import { asText } from "../../core/json.js";
 import { session } from "../../core/session.js";
 import { downloadLink } from "../../ui/download.js";
 import { input } from "../../ui/form.js";
@@ -57,7 +58,7 @@ export function trailCard(target) {
  */
 function auditTable(entries, withTarget) {
   /** @param {unknown} value */
-  const text = (value) => (value === null ? "–" : typeof value === "string" ? value : JSON.stringify(value));
+  const text = (value) => (value === null ? "–" : asText(value));
   /** @param {AuditEntry} entry */
   const changes = ({ changes }) => {
     const lines = Object.entries(changes).map(([name, { from, to }]) =>

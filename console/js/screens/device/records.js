@@ -4,7 +4,7 @@ import { get, path, unlessMissing } from "../../core/api.js";
 import { h } from "../../core/dom.js";
 import { number } from "../../core/format.js";
 import { t } from "../../core/i18n.js";
-import { toJson } from "../../core/json.js";
+import { asText } from "../../core/json.js";
 import { session } from "../../core/session.js";
 import { outcomeBadge } from "../../ui/outcome.js";
 import { aside, card, empty, facts, timeAgo, timeOf } from "../../ui/parts.js";
@@ -47,7 +47,7 @@ export function readings({ properties, keeping }) {
 /** @param {unknown} value */
 function shown(value) {
   if (Number.isSafeInteger(value)) return number(Number(value));
-  const text = typeof value === "string" ? value : toJson(value);
+  const text = asText(value);
   return text.length > LONGEST_VALUE ? `${text.slice(0, LONGEST_VALUE)}…` : text;
 }
 

@@ -3,7 +3,7 @@
 import { h } from "../../core/dom.js";
 import { setting } from "../../core/format.js";
 import { t } from "../../core/i18n.js";
-import { toJson } from "../../core/json.js";
+import { asText } from "../../core/json.js";
 import { parsed } from "../../ui/form.js";
 import { kindOf } from "../../ui/steps.js";
 import { WEBHOOK } from "./channels.js";
@@ -24,9 +24,6 @@ export const RULE_TRIGGERS = {
   blind: t("The daemon cannot hear the fleet"),
   scene: t("A scene raises it"),
 };
-
-/** @param {unknown} value */
-const asText = (value) => (typeof value === "string" ? value : toJson(value));
 
 /**
  * @param {string[]} rules Those that a scene can raise.

@@ -3,6 +3,7 @@
 import { get, path } from "../../core/api.js";
 import { h } from "../../core/dom.js";
 import { t } from "../../core/i18n.js";
+import { toJson } from "../../core/json.js";
 import { adminAction } from "../../ui/actions.js";
 import { live } from "../../ui/live.js";
 import { outcomeBadge } from "../../ui/outcome.js";
@@ -26,7 +27,7 @@ function render([scene, runs]) {
   const about = facts([
     [t("When"), TRIGGERS[scene.trigger]],
     [t("Devices"), describeSelector(scene)],
-    [t("Conditions"), scene.conditions && h("code", {}, JSON.stringify(scene.conditions))],
+    [t("Conditions"), scene.conditions && h("code", {}, toJson(scene.conditions))],
     [t("Does"), stepList(ACTIONS, scene.actions)],
   ]);
   const edit = adminAction(t("Edit"), () => openSceneForm(scene.name));

@@ -75,7 +75,7 @@ test("a key is shown once and revoked, and the trail says so", async (t) => {
   await press(page, "New key");
   await submit(page, "Create", { Name: "portal", "Expires after": "90d" });
   const token = await page.getByRole("dialog").getByLabel("Token").inputValue();
-  await press(page, "Done");
+  await press(page, "Close");
   const portal = await open(t, site, "/", { token });
   await shows(portal.locator(".sidebar"), "portal");
   await press(row(card(page, "API keys"), "portal"), "Revoke");

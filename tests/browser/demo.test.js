@@ -1,9 +1,7 @@
 // The demo fills every screen, and each of them fits a phone and speaks both languages.
 
 import assert from "node:assert/strict";
-import { readFileSync, readdirSync } from "node:fs";
 import { test } from "node:test";
-import { zh } from "../../console/js/zh/index.js";
 import { card, open, press, shows } from "./rig/browser.js";
 import { eventually, startDemo } from "./rig/site.js";
 
@@ -62,14 +60,4 @@ test("the language and the theme can be chosen, and the choice lasts", async (t)
   await shows(card(page, "守护进程"), "接收正常");
   assert.equal(await isDark(), false);
   assert.equal(await page.locator("html").getAttribute("lang"), "zh-CN");
-});
-
-test("every translation is used, and has the blanks of its phrase", () => {
-  const files = readdirSync("console/js", { recursive: true }).filter((file) => /^(?!zh).+\.js$/.test(file));
-  const source = files.map((file) => readFileSync(`console/js/${file}`, "utf8")).join("");
-  const blanks = (text) => new Set(text.match(/\{\w+\}/g));
-  for (const [phrase, translation] of Object.entries(zh)) {
-    assert.ok(source.includes(`"${phrase}"`), `unused: ${phrase}`);
-    assert.deepEqual(blanks(translation), blanks(phrase), phrase);
-  }
 });

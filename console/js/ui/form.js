@@ -19,8 +19,9 @@ import { clearRefusals, showRefusal } from "./refusal.js";
  * @param {(entered: Entered) => Promise<unknown>} form.submit
  * @param {(entered: Entered) => void} [form.changed] Called at the start too.
  * @param {boolean} [form.dangerous]
+ * @param {boolean} [form.cancellable] False for one that only tells of something that has happened.
  */
-export function openForm({ title, body, verb, submit, changed, dangerous }) {
+export function openForm({ title, body, verb, submit, changed, dangerous, cancellable = true }) {
   const refusal = h("div", { role: "alert" });
   /** @type {Entered} */
   const entered = (name) => String(new FormData(form).get(name) ?? "").trim();
@@ -68,7 +69,7 @@ export function openForm({ title, body, verb, submit, changed, dangerous }) {
   const oncancel = (event) => void (form.ariaBusy && event.preventDefault());
   const cancel = h("button.button", { type: "button", onclick: () => dialog.close() }, t("Cancel"));
   const buttons = [
-    cancel,
+    cancellable && cancel,
     h(`button.button.primary${dangerous ? ".danger" : ""}`, { onclick: ignoreDoubleClick }, verb),
   ];
   const content = [h("h2", {}, title), h("div.fields", {}, body), refusal, h("footer", {}, buttons)];

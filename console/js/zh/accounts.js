@@ -72,6 +72,7 @@ export const accounts = {
   Until: "到",
   Users: "用户",
   Viewer: "查看者",
+  "What changed": "变更内容",
   "Whatever uses it is refused at once.": "使用它的程序将立即被拒绝。",
   Who: "操作者",
   "With a password": "密码",

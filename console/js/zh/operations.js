@@ -95,6 +95,7 @@ export const operations = {
   Publish: "发布",
   Raise: "触发告警",
   "Resolved after {span}": "{span}后解除",
+  Receiver: "接收方",
   Results: "执行结果",
   Resume: "继续",
   "Retried by batch {id}": "已由批次 {id} 重试",
@@ -105,6 +106,7 @@ export const operations = {
   Scenes: "场景",
   "See the rules that raise alarms": "查看告警规则",
   Send: "发送",
+  "Send to": "发往",
   "Send again": "重发",
   "Send all again": "全部重发",
   "Sent, and then cancelled": "发送后已取消",
@@ -151,7 +153,6 @@ export const operations = {
   "This pauses the campaign, and offers the earlier firmware to its devices that run {version}.":
     "这会暂停该任务，并向其中运行 {version} 的设备推送较早的固件。",
   "Time to answer": "应答时限",
-  To: "发往",
   "To another device": "发往其他设备",
   "Too many devices failed: {n} attempt in all.|Too many devices failed: {n} attempts in all.":
     "失败的设备过多：共 {n} 次尝试失败。",

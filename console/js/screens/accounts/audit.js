@@ -72,6 +72,6 @@ function auditTable(entries, withTarget) {
     [t("Who"), ({ actor }) => actor],
     [t("Action"), ({ action, completed }) => [action, !completed && aside(t("may not have taken effect"))]],
     withTarget && [t("Target"), ({ target }) => h("span.key", {}, target)],
-    [t("Changes"), changes, "long longer"],
+    [t("What changed"), changes, "long longer"],
   ]);
 }

@@ -87,7 +87,13 @@ function showToken(token) {
   const onfocus = ({ target }) => target.select();
   const hint = t("Copy it now. It cannot be shown again.");
   const body = field(t("Token"), input("token", { value: token, readonly: true, onfocus }), { hint, wide: true });
-  openForm({ title: t("The key has been created"), body, verb: t("Done"), submit: async () => {} });
+  openForm({
+    title: t("The key has been created"),
+    body,
+    verb: t("Close"),
+    submit: async () => {},
+    cancellable: false,
+  });
 }
 
 export function openPasswordForm() {

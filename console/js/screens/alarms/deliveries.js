@@ -69,7 +69,10 @@ function deliveryTable(deliveries) {
   ];
   return table(deliveries, (delivery) => delivery.id, [
     [t("About"), ({ summary }) => summary, "long"],
-    [t("To"), ({ target, type, source }) => [h("code", {}, target), aside(`${Object.values(source)[0]} · ${type}`)]],
+    [
+      t("Receiver"),
+      ({ target, type, source }) => [h("code", {}, target), aside(`${Object.values(source)[0]} · ${type}`)],
+    ],
     [t("State"), deliveryBadge],
     [t("Created"), ({ createdAt }) => timeAgo(createdAt)],
     [t("Error"), ({ error }) => error, "long quiet"],

@@ -62,7 +62,7 @@ export function openBatchForm({ selector: given, key } = {}) {
       field(t("Service"), input("service", { required: true, placeholder: "reboot" })),
       field(t("Time to answer"), input("timeout", { value: "30s", required: true })),
       field(t("Parameters, as JSON"), textarea("params", "", { rows: 2, placeholder: "{}" }), { wide: true }),
-      field(t("To"), select("by", ways, key ? "list" : "filter"), { wide: true }),
+      field(t("Send to"), select("by", ways, key ? "list" : "filter"), { wide: true }),
       selector.element,
       listField,
       listed,

@@ -6,8 +6,8 @@ import { t } from "../../core/i18n.js";
 import { selectsAll } from "../../core/selector.js";
 import { notify } from "../../ui/actions.js";
 import { field, input, keyIn, openForm, select } from "../../ui/form.js";
+import { nameField, openNamed } from "../../ui/named.js";
 import { selectorEditor } from "../../ui/selector.js";
-import { openRule } from "../rules/forms.js";
 
 /** @import { Entered } from "../../ui/form.js" */
 
@@ -24,10 +24,7 @@ function grantFields(account) {
   const scope = selectorEditor(account?.scope ?? {}, { isScope: true });
   const hint = t("A viewer reads. A reporter only posts reports. An operator also edits devices and handles alarms.");
   return {
-    first: [
-      field(t("Name"), input("name", { value: account?.name, required: true, readonly: Boolean(account) })),
-      field(t("Role"), select("role", Object.entries(ROLES), account?.role), { hint }),
-    ],
+    first: [nameField(account?.name), field(t("Role"), select("role", Object.entries(ROLES), account?.role), { hint })],
     last: [h("p.wide", {}, t("A scope limits what can be seen and done to these devices:")), scope.element],
     changed: scope.count,
     /** @param {Entered} entered */
@@ -41,7 +38,7 @@ function grantFields(account) {
 /** @param {string} [name] */
 export async function openUserForm(name) {
   /** @type {Opened<Account | undefined>} */
-  const { item: user, unchanged } = await openRule("/users", name);
+  const { item: user, unchanged } = await openNamed("/users", name);
   const [grant, password] = [grantFields(user), /** @type {HTMLInputElement} */ (input("password", NEW_PASSWORD))];
   const hint = user
     ? t("Leave it empty to keep it.")

@@ -1,32 +1,30 @@
 // Users, API keys and the audit trail.
 
-import { get, path, send } from "../../core/api.js";
+import { path, send } from "../../core/api.js";
 import { now } from "../../core/clock.js";
 import { h } from "../../core/dom.js";
 import { t } from "../../core/i18n.js";
 import { action, notify } from "../../ui/actions.js";
 import { confirm } from "../../ui/form.js";
 import { live } from "../../ui/live.js";
+import { confirmDeletion, getAll } from "../../ui/named.js";
 import { aside, badge, card, empty, heading, timeOf } from "../../ui/parts.js";
 import { describeSelector } from "../../ui/selector.js";
 import { table } from "../../ui/table.js";
-import { confirmDeletion } from "../rules/forms.js";
 import { auditCard } from "./audit.js";
 import { ROLES, openKeyForm, openUserForm } from "./forms.js";
-
-const ALL = { pageSize: 1000 };
 
 export function accountsScreen() {
   return [
     heading(t("Accounts")),
     card(
       t("Users"),
-      live(() => get("/users", ALL), userTable, 10_000),
+      live(() => getAll("/users"), userTable, 10_000),
       action(t("New user"), () => openUserForm(), { shape: "plus" }),
     ),
     card(
       t("API keys"),
-      live(() => get("/api-keys", ALL), keyTable, 10_000),
+      live(() => getAll("/api-keys"), keyTable, 10_000),
       action(t("New key"), openKeyForm, { shape: "plus" }),
     ),
     auditCard(),

@@ -1,6 +1,6 @@
 // Silences: the list, and the form that starts one.
 
-import { get, idempotencyKey, path, send } from "../../core/api.js";
+import { idempotencyKey, path, send } from "../../core/api.js";
 import { now } from "../../core/clock.js";
 import { h } from "../../core/dom.js";
 import { span } from "../../core/format.js";
@@ -8,6 +8,7 @@ import { t } from "../../core/i18n.js";
 import { action, notify } from "../../ui/actions.js";
 import { checkbox, field, input, openForm } from "../../ui/form.js";
 import { live } from "../../ui/live.js";
+import { getAll } from "../../ui/named.js";
 import { aside, empty, timeOf } from "../../ui/parts.js";
 import { listEditor } from "../../ui/rows.js";
 import { describeSelector, requireConsent, selectorEditor } from "../../ui/selector.js";
@@ -26,7 +27,7 @@ export function silenceList() {
       [t("Actions"), ({ id }) => action(t("End now"), () => send("DELETE", path`/silences/${id}`)), "buttons"],
     ]);
   };
-  return live(() => get("/silences", { pageSize: 1000 }), render, 5000);
+  return live(() => getAll("/silences"), render, 5000);
 }
 
 /** @param {{ deviceKey?: string, selector?: Selector, rule?: string }} [about] */

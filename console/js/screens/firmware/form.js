@@ -1,16 +1,18 @@
 // The forms for a campaign and for its rollback. Settings that they have no field for stay as they are.
 
-import { IF_NEW, openForEdit, path, send } from "../../core/api.js";
+import { path, send } from "../../core/api.js";
 import { h } from "../../core/dom.js";
 import { t } from "../../core/i18n.js";
 import { explain } from "../../core/refusals.js";
 import { notify } from "../../ui/actions.js";
 import { field, input, keyIn, openForm } from "../../ui/form.js";
+import { nameField, openNamed } from "../../ui/named.js";
 import { selectorEditor } from "../../ui/selector.js";
 
 /** @import { Entered } from "../../ui/form.js" */
 
-const FIRST_WAVE = 3;
+/** @type {Partial<Campaign>} */
+const NEW_CAMPAIGN = { module: "default", rate: 100, firstWave: 3 };
 const AMOUNT = { type: "number", min: 0, step: "any" };
 
 /** @param {Partial<Campaign>} file */
@@ -34,10 +36,9 @@ const enteredFile = (entered) => ({
 
 /** @param {string} [name] Absent for a new campaign. */
 export async function openCampaignForm(name) {
-  /** @type {Opened<Partial<Campaign>>} */
-  const { item: campaign, unchanged } = name
-    ? await openForEdit(path`/ota-campaigns/${name}`)
-    : { item: { module: "default", rate: 100, firstWave: FIRST_WAVE }, unchanged: IF_NEW };
+  /** @type {Opened<Partial<Campaign> | undefined>} */
+  const { item, unchanged } = await openNamed("/ota-campaigns", name);
+  const campaign = item ?? NEW_CAMPAIGN;
   const selector = selectorEditor(campaign, { needsProduct: true });
   /** @param {"rate" | "abortAbove" | "firstWave"} name */
   const amount = (name) => input(name, { ...AMOUNT, value: campaign[name]?.valueOf(), required: name === "rate" });
@@ -45,7 +46,7 @@ export async function openCampaignForm(name) {
   openForm({
     title: name ? t("Edit {name}", { name }) : t("New campaign"),
     body: [
-      field(t("Name"), input("name", { value: name, required: true, readonly: Boolean(name) })),
+      nameField(name),
       field(t("Version"), input("version", { value: campaign.version, required: true })),
       fileFields(campaign),
       field(t("Module"), input("module", { value: campaign.module, required: true })),

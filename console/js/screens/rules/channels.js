@@ -1,8 +1,9 @@
 // The kinds of channel that alarm rules and contacts send on, and the test of them.
 
-import { ApiError, get, send } from "../../core/api.js";
+import { ApiError, send } from "../../core/api.js";
 import { t } from "../../core/i18n.js";
 import { notify } from "../../ui/actions.js";
+import { getAll } from "../../ui/named.js";
 import { byName } from "../../ui/rows.js";
 
 /** @import { Input, Kind } from "../../ui/steps.js" */
@@ -101,7 +102,7 @@ export function receivers(contacts = []) {
 /** @returns {Promise<string[]>} */
 export async function contactNames() {
   /** @type {Page<Contact>} */
-  const { items } = await get("/contacts", { pageSize: 1000 });
+  const { items } = await getAll("/contacts");
   return items.map(({ name }) => name);
 }
 

@@ -1,23 +1,23 @@
 // Contacts: the list, and the form for one.
 
-import { get, path, send } from "../../core/api.js";
+import { path, send } from "../../core/api.js";
 import { h } from "../../core/dom.js";
 import { t } from "../../core/i18n.js";
 import { action, adminAction, notify } from "../../ui/actions.js";
-import { field, input, keyIn, openForm } from "../../ui/form.js";
+import { keyIn, openForm } from "../../ui/form.js";
 import { live } from "../../ui/live.js";
+import { confirmDeletion, getAll, nameField, openNamed } from "../../ui/named.js";
 import { card, empty } from "../../ui/parts.js";
 import { stepEditor } from "../../ui/steps.js";
 import { table } from "../../ui/table.js";
 import { scheduleField } from "../schedules/form.js";
 import { CHANNELS, testChannels } from "./channels.js";
-import { confirmDeletion, openRule } from "./forms.js";
 import { stepList } from "./kinds.js";
 
 export function contactsCard() {
   return card(
     t("Contacts"),
-    live(() => get("/contacts", { pageSize: 1000 }), contactTable, 10_000),
+    live(() => getAll("/contacts"), contactTable, 10_000),
     adminAction(t("New contact"), () => openContactForm(), { shape: "plus" }),
   );
 }
@@ -42,16 +42,12 @@ function contactTable({ items }) {
 /** @param {string} [name] */
 async function openContactForm(name) {
   /** @type {Opened<Contact | undefined>} */
-  const { item: contact, unchanged } = await openRule("/contacts", name);
+  const { item: contact, unchanged } = await openNamed("/contacts", name);
   const channels = stepEditor("notify", t("Channels"), CHANNELS, contact?.notify ?? [{ email: "" }]);
   const hint = t("Outside it, the contact is not paged. When it opens, it hears what nobody has acknowledged.");
   openForm({
     title: name ? t("Edit {name}", { name }) : t("New contact"),
-    body: [
-      field(t("Name"), input("name", { value: name, required: true, readonly: Boolean(name) })),
-      await scheduleField(contact?.schedule, t("At any time"), hint),
-      channels.element,
-    ],
+    body: [nameField(name), await scheduleField(contact?.schedule, t("At any time"), hint), channels.element],
     verb: t("Save"),
     async submit(entered) {
       const body = { notify: channels.read(), schedule: entered("schedule") || undefined };

@@ -1,13 +1,14 @@
 // The forms for an alarm rule and for a scene.
 
-import { IF_NEW, get, openForEdit, path, send } from "../../core/api.js";
+import { path, send } from "../../core/api.js";
 import { h } from "../../core/dom.js";
 import { setting } from "../../core/format.js";
 import { t } from "../../core/i18n.js";
 import { toJson } from "../../core/json.js";
 import { explain } from "../../core/refusals.js";
 import { notify } from "../../ui/actions.js";
-import { checkbox, confirm, field, input, keyIn, openForm, parsed, select, textarea } from "../../ui/form.js";
+import { checkbox, field, input, keyIn, openForm, parsed, select, textarea } from "../../ui/form.js";
+import { getAll, nameField, openNamed } from "../../ui/named.js";
 import { listEditor } from "../../ui/rows.js";
 import { requireConsent, selectorEditor } from "../../ui/selector.js";
 import { stepEditor } from "../../ui/steps.js";
@@ -39,7 +40,7 @@ function openRuleForm({ collection, title, opened: { item: rule, unchanged }, tr
   openForm({
     title: rule ? t("Edit {name}", { name: rule.name }) : title,
     body: [
-      field(t("Name"), input("name", { value: rule?.name, required: true, readonly: Boolean(rule) })),
+      nameField(rule?.name),
       field(t("When"), select("trigger", Object.entries(triggers), rule?.trigger)),
       devices,
       ...[fields].flat(2),
@@ -64,18 +65,10 @@ function openRuleForm({ collection, title, opened: { item: rule, unchanged }, tr
   });
 }
 
-/**
- * The rule is read again, since the list that named it may be seconds old.
- * @param {string} collection
- * @param {string} [name] Absent for a new one.
- */
-export const openRule = async (collection, name) =>
-  name ? openForEdit(collection + path`/${name}`) : { item: undefined, unchanged: IF_NEW };
-
 /** @param {string} [name] */
 export async function openAlarmRuleForm(name) {
   /** @type {Opened<AlarmRule | undefined>} */
-  const opened = await openRule("/alarm-rules", name);
+  const opened = await openNamed("/alarm-rules", name);
   const rule = opened.item;
   const [kinds, schedules] = await Promise.all([contactNames().then(receivers), scheduleOptions()]);
   const channels = stepEditor("notify", t("Notify"), kinds, rule?.notify ?? []);
@@ -130,10 +123,10 @@ export async function openAlarmRuleForm(name) {
 /** @param {string} [name] */
 export async function openSceneForm(name) {
   /** @type {Opened<Scene | undefined>} */
-  const opened = await openRule("/scenes", name);
+  const opened = await openNamed("/scenes", name);
   const scene = opened.item;
   /** @type {Page<AlarmRule>} */
-  const { items: rules } = await get("/alarm-rules", { pageSize: 1000 });
+  const { items: rules } = await getAll("/alarm-rules");
   const alarm = raising(rules.filter(({ trigger }) => trigger === "scene").map(({ name }) => name));
   const actions = stepEditor("actions", t("Do, in this order"), { ...ACTIONS, alarm }, scene?.actions ?? [], {
     ordered: true,
@@ -164,18 +157,5 @@ export async function openSceneForm(name) {
       actions: actions.read(),
       conditions: entered("conditions") ? parsed("conditions", entered("conditions")) : undefined,
     }),
-  });
-}
-
-/**
- * @param {string} collection
- * @param {string} name
- */
-export function confirmDeletion(collection, name) {
-  const resolves =
-    collection === "/alarm-rules" ? t("Its alarms are resolved, and those who were paged are told.") : "";
-  confirm(t("Delete {name}?", { name }), `${resolves} ${t("This cannot be undone.")}`.trim(), t("Delete"), async () => {
-    await send("DELETE", collection + path`/${name}`);
-    notify(t("Deleted"));
   });
 }

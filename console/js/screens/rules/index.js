@@ -1,11 +1,12 @@
 // The alarm rules, the contacts, the scenes and the schedules.
 
-import { get, path } from "../../core/api.js";
+import { path } from "../../core/api.js";
 import { h } from "../../core/dom.js";
 import { SECOND, span } from "../../core/format.js";
 import { t } from "../../core/i18n.js";
 import { action, adminAction } from "../../ui/actions.js";
 import { live } from "../../ui/live.js";
+import { confirmDeletion, getAll } from "../../ui/named.js";
 import { aside, card, empty, heading } from "../../ui/parts.js";
 import { describeSelector } from "../../ui/selector.js";
 import { table } from "../../ui/table.js";
@@ -14,23 +15,21 @@ import { levelBadge } from "../alarms/alarm.js";
 import { schedulesCard } from "../schedules/index.js";
 import { receivers, testChannels } from "./channels.js";
 import { contactsCard } from "./contacts.js";
-import { confirmDeletion, openAlarmRuleForm, openSceneForm } from "./forms.js";
+import { openAlarmRuleForm, openSceneForm } from "./forms.js";
 import { ACTIONS, RULE_TRIGGERS, stepList } from "./kinds.js";
-
-const ALL = { pageSize: 1000 };
 
 export function rulesScreen() {
   return [
     heading(t("Rules")),
     card(
       t("Alarm rules"),
-      live(() => get("/alarm-rules", ALL), ruleTable, 10_000),
+      live(() => getAll("/alarm-rules"), ruleTable, 10_000),
       adminAction(t("New alarm rule"), () => openAlarmRuleForm(), { shape: "plus" }),
     ),
     contactsCard(),
     card(
       t("Scenes"),
-      live(() => get("/scenes", ALL), sceneTable, 10_000),
+      live(() => getAll("/scenes"), sceneTable, 10_000),
       adminAction(t("New scene"), () => openSceneForm(), { shape: "plus" }),
     ),
     schedulesCard(),
@@ -51,11 +50,12 @@ function ruleTable({ items }) {
       ),
     rule.groupBy && aside(t("finds causes by {names}", { names: rule.groupBy.join(", ") })),
   ];
+  const resolves = t("Its alarms are resolved, and those who were paged are told.");
   /** @param {AlarmRule} rule */
   const buttons = (rule) => [
     (rule.notify.length > 0 || rule.escalate) && action(t("Test"), () => testChannels(path`/alarm-rules/${rule.name}`)),
     adminAction(t("Edit"), () => openAlarmRuleForm(rule.name)),
-    adminAction(t("Delete"), () => confirmDeletion("/alarm-rules", rule.name)),
+    adminAction(t("Delete"), () => confirmDeletion("/alarm-rules", rule.name, resolves)),
   ];
   return table(items, (rule) => rule.name, [
     [t("Name"), ({ name }) => [h("span.key", {}, name), aside(trailLink(`alarm-rules/${name}`))]],

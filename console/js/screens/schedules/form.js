@@ -1,20 +1,19 @@
 // The form for a schedule, and the field that gives one to a product, a device, a contact or a silence.
 
-import { IF_NEW, get, openForEdit, path, send } from "../../core/api.js";
+import { path, send } from "../../core/api.js";
 import { h } from "../../core/dom.js";
-import { session } from "../../core/session.js";
 import { t } from "../../core/i18n.js";
+import { session } from "../../core/session.js";
 import { notify } from "../../ui/actions.js";
 import { field, input, keyIn, openForm, select } from "../../ui/form.js";
+import { getAll, nameField, openNamed } from "../../ui/named.js";
 import { listEditor } from "../../ui/rows.js";
 import { windowEditor } from "./windows.js";
 
 /** @param {string} [name] Absent for a new one. */
 export async function openScheduleForm(name) {
   /** @type {Opened<Schedule | undefined>} */
-  const { item: schedule, unchanged } = name
-    ? await openForEdit(path`/schedules/${name}`)
-    : { item: undefined, unchanged: IF_NEW };
+  const { item: schedule, unchanged } = await openNamed("/schedules", name);
   const zone = schedule?.timeZone ?? new Intl.DateTimeFormat().resolvedOptions().timeZone;
   const zones = Intl.supportedValuesOf("timeZone").map((value) => h("option", { value }));
   const windows = windowEditor(schedule?.windows ?? [{ from: "08:00", to: "18:00" }]);
@@ -23,7 +22,7 @@ export async function openScheduleForm(name) {
   openForm({
     title: name ? t("Edit {name}", { name }) : t("New schedule"),
     body: [
-      field(t("Name"), input("name", { value: name, required: true, readonly: Boolean(name) })),
+      nameField(name),
       field(t("Time zone"), input("timeZone", { value: zone, required: true, list: "zones" })),
       h("datalist", { id: "zones" }, zones),
       windows.element,
@@ -43,7 +42,7 @@ export async function scheduleOptions() {
   // Schedules are the whole fleet's.
   if (session.hasScope) return [];
   /** @type {Page<Schedule>} */
-  const { items } = await get("/schedules", { pageSize: 1000 });
+  const { items } = await getAll("/schedules");
   return items.map(({ name }) => [name, name]);
 }
 

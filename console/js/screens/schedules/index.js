@@ -1,21 +1,20 @@
 // The list of schedules: the hours in which devices are meant to be on.
 
-import { get } from "../../core/api.js";
 import { h } from "../../core/dom.js";
 import { moment } from "../../core/format.js";
 import { t } from "../../core/i18n.js";
 import { adminAction } from "../../ui/actions.js";
 import { live } from "../../ui/live.js";
+import { confirmDeletion, getAll } from "../../ui/named.js";
 import { aside, badge, card, empty } from "../../ui/parts.js";
 import { table } from "../../ui/table.js";
-import { confirmDeletion } from "../rules/forms.js";
 import { openScheduleForm } from "./form.js";
 import { describeWindow } from "./windows.js";
 
 export function schedulesCard() {
   return card(
     t("Schedules"),
-    live(() => get("/schedules", { pageSize: 1000 }), scheduleTable, 10_000),
+    live(() => getAll("/schedules"), scheduleTable, 10_000),
     adminAction(t("New schedule"), () => openScheduleForm(), { shape: "plus" }),
   );
 }

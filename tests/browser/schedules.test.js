@@ -21,6 +21,8 @@ test("a schedule is made, refused beside its field, edited and deleted", async (
   await press(page, "New schedule");
   for (const day of ["Sat", "Sun"]) await dialog.getByLabel(day).uncheck();
   await press(dialog, "Add");
+  await press(dialog, "Add");
+  await press(dialog.locator("li").nth(1), "Remove");
   await fillRows(page, "From", ["8:00", "22:00"]);
   await fillRows(page, "To", ["18:00", "2am"]);
   await fillRows(page, "Date", ["2027-12-25"]);

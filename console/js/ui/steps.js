@@ -4,6 +4,7 @@ import { h } from "../core/dom.js";
 import { t } from "../core/i18n.js";
 import { input, select, textarea } from "./form.js";
 import { icon } from "./icons.js";
+import { addButton, itemList } from "./items.js";
 
 /** @typedef {Record<string, any>} Step An object in which one field is named after its kind. */
 
@@ -35,9 +36,7 @@ export const kindOf = (kinds, step) => Object.keys(kinds).find((name) => name in
  * @param {{ ordered?: boolean }} options
  */
 export function stepEditor(field, title, kinds, steps, { ordered } = {}) {
-  /** @type {Map<Element, (field: string) => Step | undefined>} */
-  const readers = new Map();
-  const list = h("ol");
+  const list = itemList(t("Remove"));
 
   /** @param {Step} [step] */
   function add(step) {
@@ -61,7 +60,6 @@ export function stepEditor(field, title, kinds, steps, { ordered } = {}) {
       inputs.replaceChildren(...fields);
     }
 
-    const remove = { type: "button", "aria-label": t("Remove"), onclick: () => row.remove() };
     /** @param {{ currentTarget: HTMLElement }} event */
     function moveUp({ currentTarget: button }) {
       row.previousElementSibling?.before(row);
@@ -69,8 +67,8 @@ export function stepEditor(field, title, kinds, steps, { ordered } = {}) {
     }
     const up =
       ordered && h("button.button.up", { type: "button", "aria-label": t("Move up"), onclick: moveUp }, icon("up"));
-    const row = h("li", {}, choice, inputs, h("span", {}, h("button.button", remove, icon("close")), up));
-    readers.set(row, (field) => {
+    const row = h("li", {}, choice, inputs, h("span", {}, list.removeButton(), up));
+    list.add(row, (field) => {
       const [kind, given] = [kinds[choice.value], before()];
       if (given && fields.every(({ value }, place) => value === initial[place])) return given;
       // A field changes line breaks, so one that was not touched gives back the text that it began with.
@@ -81,17 +79,15 @@ export function stepEditor(field, title, kinds, steps, { ordered } = {}) {
       return { ...given, ...kind?.read(texts, field) };
     });
     fill();
-    list.append(row);
     return choice;
   }
 
   steps.forEach(add);
-  const more = h("button.button", { type: "button", onclick: () => add().focus() }, icon("plus"), t("Add"));
+  const more = addButton(t("Add"), add);
   return {
-    element: h("fieldset.steps.wide", { "data-field": field }, h("legend", {}, title), list, more),
+    element: h("fieldset.steps.wide", { "data-field": field }, h("legend", {}, title), list.element, more),
     /** @param {string} parent What comes before the list's name in the API, such as `escalate[0].`. */
-    read: (parent = "") =>
-      [...list.children].flatMap((row, index) => readers.get(row)?.(`${parent}${field}[${index}]`) ?? []),
+    read: (parent = "") => list.read(parent + field),
   };
 }
 

@@ -4,7 +4,7 @@ import { h } from "../../core/dom.js";
 import { setting } from "../../core/format.js";
 import { t } from "../../core/i18n.js";
 import { field, input, select } from "../../ui/form.js";
-import { icon } from "../../ui/icons.js";
+import { addButton, itemList } from "../../ui/items.js";
 import { stepEditor } from "../../ui/steps.js";
 
 /**
@@ -13,9 +13,7 @@ import { stepEditor } from "../../ui/steps.js";
  * @param {[value: string, label: string][]} schedules
  */
 export function escalationEditor(steps, receivers, schedules) {
-  /** @type {Map<Element, (index: number) => object>} */
-  const readers = new Map();
-  const list = h("ol");
+  const list = itemList(t("Remove the step"));
 
   /** @param {EscalationStep} [step] */
   function add(step) {
@@ -25,23 +23,20 @@ export function escalationEditor(steps, receivers, schedules) {
       select("", [["", t("At any time")], ...schedules], step?.schedule)
     );
     const channels = stepEditor("notify", t("Also notify"), receivers, step?.notify ?? [{}]);
-    const remove = { type: "button", "aria-label": t("Remove the step"), onclick: () => row.remove() };
     const fields = h("div.fields", {}, field(t("After"), after), field(t("Schedule"), schedule), channels.element);
-    const row = h("li", {}, fields, h("button.button", remove, icon("close")));
-    readers.set(row, (index) => ({
+    list.add(h("li", {}, fields, list.removeButton()), (name) => ({
       after: after.value.trim(),
       schedule: schedule.value || undefined,
-      notify: channels.read(`escalate[${index}].`),
+      notify: channels.read(`${name}.`),
     }));
-    list.append(row);
     return after;
   }
 
   steps.forEach(add);
-  const more = h("button.button", { type: "button", onclick: () => add().focus() }, icon("plus"), t("Add a step"));
+  const more = addButton(t("Add a step"), add);
   const legend = h("legend", {}, t("If nobody acknowledges it"));
   return {
-    element: h("fieldset.steps.escalation.wide", { "data-field": "escalate" }, legend, list, more),
-    read: () => [...list.children].flatMap((row, index) => readers.get(row)?.(index) ?? []),
+    element: h("fieldset.steps.escalation.wide", { "data-field": "escalate" }, legend, list.element, more),
+    read: () => list.read("escalate"),
   };
 }

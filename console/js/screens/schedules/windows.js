@@ -3,7 +3,7 @@
 import { h } from "../../core/dom.js";
 import { locale, t } from "../../core/i18n.js";
 import { input } from "../../ui/form.js";
-import { icon } from "../../ui/icons.js";
+import { addButton, itemList } from "../../ui/items.js";
 
 const DAYS = ["mon", "tue", "wed", "thu", "fri", "sat", "sun"];
 
@@ -22,9 +22,7 @@ export function describeWindow({ days = DAYS, from, to }) {
 
 /** @param {ScheduleWindow[]} windows */
 export function windowEditor(windows) {
-  /** @type {Map<Element, () => ScheduleWindow>} */
-  const readers = new Map();
-  const list = h("ol");
+  const list = itemList(t("Remove"));
 
   /** @param {ScheduleWindow} window */
   function add({ days = DAYS, from, to }) {
@@ -39,24 +37,20 @@ export function windowEditor(windows) {
       /** @type {HTMLInputElement} */ (input("", { "aria-label": label, placeholder: "HH:MM", required: true, value }));
     const [start, end] = [time(t("From"), from), time(t("To"), to)];
     const ticks = DAYS.map((day, place) => h("label.checkbox", {}, boxes[place], dayName(day)));
-    const remove = { type: "button", "aria-label": t("Remove"), onclick: () => row.remove() };
     const controls = h("div", {}, h("div.hours", {}, start, "–", end), h("div.days", {}, ticks));
-    const row = h("li", {}, controls, h("button.button", remove, icon("close")));
-    readers.set(row, () => {
+    list.add(h("li", {}, controls, list.removeButton()), () => {
       const chosen = DAYS.filter((_, place) => boxes[place]?.checked);
       return { days: chosen.length < DAYS.length ? chosen : undefined, from: start.value, to: end.value };
     });
-    list.append(row);
     return start;
   }
 
   windows.forEach(add);
-  const onclick = () => add({ from: "", to: "" }).focus();
-  const more = h("button.button", { type: "button", onclick }, icon("plus"), t("Add"));
+  const more = addButton(t("Add"), () => add({ from: "", to: "" }));
   const hint = h("small", {}, t("A window that ends before it starts runs past midnight. A whole day ends at 24:00."));
   const legend = h("legend", {}, t("Windows"));
   return {
-    element: h("fieldset.steps.windows.wide", { "data-field": "windows" }, legend, list, more, hint),
-    read: () => [...list.children].flatMap((row) => readers.get(row)?.() ?? []),
+    element: h("fieldset.steps.windows.wide", { "data-field": "windows" }, legend, list.element, more, hint),
+    read: () => list.read("windows"),
   };
 }

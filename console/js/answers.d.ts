@@ -236,7 +236,6 @@ interface Batch {
   total: number;
   completed: number;
   cancelled: number;
-  percentage: number;
   retriedBy?: string;
   statistics: Record<"success" | "failed" | "offline" | "pending", number>;
 }

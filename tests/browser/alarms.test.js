@@ -19,11 +19,6 @@ await once(server, "listening");
 after(() => server.close());
 const webhook = `http://127.0.0.1:${server.address().port}/hook`;
 
-async function lose(key, product) {
-  await site.set("online", [key], product);
-  await site.set("offline", [key], product);
-}
-
 test("a new rule raises an alarm, which is acknowledged, silenced and resolved", async (t) => {
   const page = await open(t, site, "/rules");
   await press(page, "New alarm rule");
@@ -32,7 +27,7 @@ test("a new rule raises an alarm, which is acknowledged, silenced and resolved",
   await press(row(page, "lost"), "Test");
   await shows(page.locator(".notices"), "was delivered");
 
-  await lose("m1", "meter");
+  await site.lose(["m1"], "meter");
   await page.getByRole("link", { name: "Alarms 1" }).click();
   const alarm = row(card(page, "Alarms"), "m1");
   await shows(alarm, "Firing");
@@ -76,7 +71,7 @@ test("a notification that was refused is shown, and follows its webhook to a new
     level: "info",
     notify: [{ webhook: `${site.url}api/v1/none`, headers: { "x-team": "day" } }],
   });
-  await lose("p1", "pump");
+  await site.lose(["p1"], "pump");
   const page = await open(t, site, "/devices/p1");
   await shows(card(page, "What the hooks did"), /Still retrying .+404/);
   await page.getByRole("link", { name: "Overview" }).click();
@@ -135,7 +130,7 @@ test("a scene's steps are reordered, after a warning that its waiting runs are c
   await site.put("/alarm-rules/late", { trigger: "scene", level: "info" });
   const actions = [{ wait: 3600 }, { alarm: { rule: "late" } }];
   await site.put("/scenes/slow", { trigger: "offline", productKey: "fan", actions });
-  await lose("f1", "fan");
+  await site.lose(["f1"], "fan");
   await eventually(async () => (await site.get("/scenes/slow/runs")).total);
   const page = await open(t, site, "/rules/slow");
   const dialog = page.getByRole("dialog");
@@ -159,7 +154,7 @@ test("a new scene runs, and its run is shown", async (t) => {
   await submit(page, "Save", fields);
   await page.getByRole("link", { name: "tell" }).click();
   await shows(card(page, "Runs"), "It has not run yet");
-  await lose("l1", "lamp");
+  await site.lose(["l1"], "lamp");
   await shows(row(card(page, "Runs"), "l1"), /Succeeded .+ mqtt:lost\/l1/);
 
   await page.goBack();

@@ -10,11 +10,6 @@ const site = await startSite();
 /** The time of day in UTC, this many hours from now. */
 const inHours = (hours) => new Date(Date.now() + hours * 3_600_000).toISOString().slice(11, 16);
 
-async function lose(keys, product) {
-  await site.set("online", keys, product);
-  await site.set("offline", keys, product);
-}
-
 test("a schedule is made, refused beside its field, edited and deleted", async (t) => {
   const page = await open(t, site, "/rules");
   const dialog = page.getByRole("dialog");
@@ -45,7 +40,7 @@ test("a schedule is made, refused beside its field, edited and deleted", async (
 test("a device outside its product's hours is shown as expected, until it gets hours of its own", async (t) => {
   await site.put("/schedules/later", { timeZone: "UTC", windows: [{ from: inHours(2), to: inHours(3) }] });
   await site.put("/schedules/always", { timeZone: "UTC", windows: [{ from: "00:00", to: "24:00" }] });
-  await lose(["k1"], "kiosk");
+  await site.lose(["k1"], "kiosk");
   const page = await open(t, site, "/products");
   const choose = (name) => page.getByRole("dialog").locator("[name=schedule]").selectOption(name);
   await press(row(page, "kiosk"), "Edit");
@@ -75,7 +70,7 @@ test("a device outside its product's hours is shown as expected, until it gets h
 });
 
 test("saving an offline rule offers alarms for the devices that are offline already", async (t) => {
-  await lose(["p1", "p2"], "pump");
+  await site.lose(["p1", "p2"], "pump");
   const isRead = async (key) => (await site.get(`/devices/${key}/history?type=transition`)).total === 2;
   await eventually(async () => (await isRead("p1")) && isRead("p2"));
   const page = await open(t, site, "/rules");

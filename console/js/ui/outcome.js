@@ -35,7 +35,7 @@ const OUTCOMES = {
  * @param {string} word
  * @returns {Look}
  */
-export const outcome = (word) => OUTCOMES[word] ?? { tone: "idle", shape: "dash", label: word };
+const outcome = (word) => OUTCOMES[word] ?? { tone: "idle", shape: "dash", label: word };
 
 /** @param {string} word */
 export const outcomeBadge = (word) => badge(outcome(word));

@@ -3,6 +3,7 @@
 import { address, deviceAddress, setQuery } from "../core/address.js";
 import { h, update } from "../core/dom.js";
 import { ago, fullTime, moment } from "../core/format.js";
+import { t } from "../core/i18n.js";
 import { lastAddress } from "../core/places.js";
 import { icon } from "./icons.js";
 
@@ -78,6 +79,15 @@ export const attributeTags = (attributes) =>
 
 /** @param {string} key */
 export const deviceLink = (key) => h("a.key", { href: deviceAddress(key) }, key);
+
+/** @param {Device} device */
+export const namedDeviceLink = ({ deviceKey, name }) => [deviceLink(deviceKey), name && aside(name)];
+
+/** @param {Device} device */
+export const lastHeard = ({ lastSeen }) => (lastSeen ? timeAgo(lastSeen) : t("never"));
+
+/** @param {string} text */
+export const caution = (text) => h("span.caution", {}, icon("warning"), text);
 
 /** @param {Content[]} content */
 export const aside = (...content) => h("small.aside", {}, ...content);

@@ -6,8 +6,7 @@ import { t } from "../core/i18n.js";
 import { selectorQuery, selectsAll } from "../core/selector.js";
 import { messageOf } from "./actions.js";
 import { field, input, select } from "./form.js";
-import { icon } from "./icons.js";
-import { tags } from "./parts.js";
+import { caution, tags } from "./parts.js";
 import { attributeEditor, tagEditor } from "./rows.js";
 import { STATUS, statusOptions } from "./status.js";
 import { productInput, suggestingInput } from "./suggestions.js";
@@ -114,9 +113,6 @@ function describeCount({ total, fleetTotal }) {
     );
   return t("This selects {n} of {total} devices.", { n: total, total: fleetTotal });
 }
-
-/** @param {string} text */
-const caution = (text) => h("span.caution", {}, icon("warning"), text);
 
 /**
  * Shows a box that must be ticked before the form can be sent, or hides it.

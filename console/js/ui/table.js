@@ -7,7 +7,7 @@ import { icon } from "./icons.js";
 
 /** @import { Content } from "../core/dom.js" */
 
-export const PAGE_SIZE = 50;
+const PAGE_SIZE = 50;
 
 /**
  * @template T

@@ -106,6 +106,12 @@ export async function startSite(more = {}) {
       return site.put("/status", { productKey, statuses: Object.fromEntries(keys.map((key) => [key, status])) });
     },
 
+    /** Brings the devices online and then takes them offline, which is what raises an alarm. */
+    async lose(keys, productKey) {
+      await site.set("online", keys, productKey);
+      await site.set("offline", keys, productKey);
+    },
+
     publish(topic, payload) {
       const address = ["-h", "127.0.0.1", "-p", String(mqtt)];
       execFileSync("mosquitto_pub", [

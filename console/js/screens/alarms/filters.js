@@ -1,6 +1,6 @@
 // What narrows the list of alarms, counts them by a value, and handles all that are listed. The address is its only state.
 
-import { address, setQuery } from "../../core/address.js";
+import { address } from "../../core/address.js";
 import { get, queryString, send } from "../../core/api.js";
 import { now } from "../../core/clock.js";
 import { h } from "../../core/dom.js";
@@ -9,6 +9,7 @@ import { t } from "../../core/i18n.js";
 import { selectorQuery } from "../../core/selector.js";
 import { action, notify } from "../../ui/actions.js";
 import { field, input, openForm, select } from "../../ui/form.js";
+import { groupingChoice, loadGrouping } from "../../ui/grouping.js";
 import { live } from "../../ui/live.js";
 import { aside } from "../../ui/parts.js";
 import { filterBar, filters } from "../devices/filters.js";
@@ -18,6 +19,7 @@ import { LEVELS } from "./alarm.js";
 /** @type {Record<string, number>} */
 const AGES = { "15m": 15 * MINUTE, "1h": HOUR, "24h": DAY, "7d": 7 * DAY };
 const GROUPS_SHOWN = 12;
+const FIELDS = { rule: t("Rule"), level: t("Level"), product: t("Product"), gateway: t("Gateway") };
 
 /** The filters of the address, as the API takes them. */
 export function alarmQuery() {
@@ -44,34 +46,26 @@ export function alarmFilterBar() {
 /** A row of the largest groups among the alarms that are listed. Each one is a link that narrows the list to it. */
 export function alarmCounts() {
   async function load() {
-    /** @type {Values} */
-    const { items } = await get("/values", { of: "attribute" });
-    const names = items.map(({ value }) => value);
-    const { by = names.find((name) => name === "site") ?? "rule" } = address().query;
+    const grouping = await loadGrouping(() => "rule");
     /** @type {AlarmCounts} */
-    const counts = await get("/alarms/counts", { ...alarmQuery(), by });
-    return { by, names, counts };
+    const counts = await get("/alarms/counts", { ...alarmQuery(), by: grouping.by });
+    return { grouping, counts };
   }
   /** @param {Awaited<ReturnType<typeof load>>} loaded */
-  function render({ by, names, counts: { groups, groupCount, total } }) {
-    const fields = { rule: t("Rule"), level: t("Level"), product: t("Product"), gateway: t("Gateway") };
-    const choices = new Map([
-      ...[...names, by].map((name) => /** @type {const} */ ([name, name])),
-      ...Object.entries(fields),
-    ]);
-    /** @param {{ target: HTMLSelectElement }} event */
-    const onchange = ({ target }) => setQuery({ by: target.value });
+  function render({ grouping, counts: { groups, groupCount, total } }) {
+    const { by } = grouping;
+    const isField = Object.hasOwn(FIELDS, by);
     const links = groups.slice(0, GROUPS_SHOWN).map(({ value, total }) => {
+      const content = [value ?? t("(none)"), " ", h("b", {}, number(total))];
+      // No filter selects the alarms that lack a field, such as those of devices with no gateway.
+      if (isField && value === null) return h("span.tag", {}, content);
       const parameters = address().parameters;
-      parameters.set(by in fields ? by : `attr.${by}`, value ?? "");
+      parameters.set(isField ? by : `attr.${by}`, value ?? "");
       parameters.delete("page");
-      return h("a.tag", { href: `#/alarms?${parameters}` }, value ?? t("(none)"), " ", h("b", {}, number(total)));
+      return h("a.tag", { href: `#/alarms?${parameters}` }, content);
     });
     const more = groupCount > GROUPS_SHOWN && aside(t("and {n} more", { n: groupCount - GROUPS_SHOWN }));
-    return (
-      total > 1 &&
-      h("div.counts", {}, select("by", [...choices], by, { "aria-label": t("Count by"), onchange }), links, more)
-    );
+    return total > 1 && h("div.counts", {}, groupingChoice(t("Count by"), grouping, FIELDS), links, more);
   }
   return live(load, render, 3000, { optional: true });
 }

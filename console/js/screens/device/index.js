@@ -9,7 +9,7 @@ import { session } from "../../core/session.js";
 import { action } from "../../ui/actions.js";
 import { range, rangeChoices } from "../../ui/axis.js";
 import { live } from "../../ui/live.js";
-import { aside, card, deviceLink, facts, heading, tags, timeAgo } from "../../ui/parts.js";
+import { aside, card, deviceLink, facts, heading, lastHeard, tags } from "../../ui/parts.js";
 import { loadPage } from "../../ui/table.js";
 import { trailCard } from "../accounts/audit.js";
 import { openSilenceForm } from "../alarms/silences.js";
@@ -85,7 +85,7 @@ const attribute = ([name, value]) => [name, h("a.key", { href: devicesAddress({ 
 
 /** @param {[Device, Page<Device>]} loaded */
 function details([device, children]) {
-  const { deviceKey, productKey, gateway, lastSeen, schedule, scheduleSource } = device;
+  const { deviceKey, productKey, gateway, schedule, scheduleSource } = device;
   const behind = t("{n} device|{n} devices", { n: children.total });
   const scheduleName = session.hasScope ? schedule : h("a", { href: "#/rules" }, schedule);
   return facts([
@@ -98,7 +98,7 @@ function details([device, children]) {
     [t("Gateway for"), children.total > 0 && h("a", { href: devicesAddress({ gateway: deviceKey }) }, behind)],
     [t("Timeout"), [measuredSpan(device.timeout * SECOND), aside(timeoutSource(device))]],
     [t("Schedule"), scheduleSource && [scheduleName, aside(SOURCES[scheduleSource])]],
-    [t("Last heard"), lastSeen ? timeAgo(lastSeen) : t("never")],
+    [t("Last heard"), lastHeard(device)],
   ]);
 }
 

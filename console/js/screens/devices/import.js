@@ -7,7 +7,7 @@ import { explain } from "../../core/refusals.js";
 import { messageOf, notify } from "../../ui/actions.js";
 import { field, input, openForm, select } from "../../ui/form.js";
 import { icon } from "../../ui/icons.js";
-import { aside, attributeTags } from "../../ui/parts.js";
+import { aside, attributeTags, caution } from "../../ui/parts.js";
 import { productInput } from "../../ui/suggestions.js";
 import { table } from "../../ui/table.js";
 
@@ -92,7 +92,7 @@ function preview({ added, changed, unchanged, source, columns, secretColumns, pr
     h("strong", {}, t("{added} to add, {changed} to change, {unchanged} unchanged.", { added, changed, unchanged })),
     source && aside(t("Read as an export of {name}.", { name: source })),
     aside(used.map(({ heading, target }) => `${heading} → ${target}`).join(", ")),
-    secretColumns.length > 0 && h("span.caution", {}, icon("warning"), secrets),
+    secretColumns.length > 0 && caution(secrets),
     ignored.length > 0 && aside(t("Ignored: {names}.", { names })),
     table(preview, ({ deviceKey }) => deviceKey, [
       [t("Device"), ({ deviceKey, name }) => [h("span.key", {}, deviceKey), name && aside(name)]],

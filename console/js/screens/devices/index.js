@@ -10,7 +10,7 @@ import { selectorQuery, selectsAll } from "../../core/selector.js";
 import { action } from "../../ui/actions.js";
 import { howToReport, loadIngest } from "../../ui/first-report.js";
 import { live } from "../../ui/live.js";
-import { aside, attributeTags, badge, deviceLink, empty, heading, tags, timeAgo } from "../../ui/parts.js";
+import { attributeTags, badge, empty, heading, lastHeard, namedDeviceLink, tags } from "../../ui/parts.js";
 import { lookOf, why } from "../../ui/status.js";
 import { loadPage, pager, table } from "../../ui/table.js";
 import { openBatchForm } from "../batches/form.js";
@@ -53,11 +53,11 @@ export function devicesScreen() {
 /** @param {Device[]} devices */
 function deviceTable(devices) {
   return table(devices, (device) => device.deviceKey, [
-    [t("Device"), ({ deviceKey, name }) => [deviceLink(deviceKey), name && aside(name)]],
+    [t("Device"), namedDeviceLink],
     [t("Status"), (device) => badge(lookOf(device))],
     [t("For"), ({ since }) => h("time", { title: fullTime(since) }, span(Math.max(0, now() - since)))],
     [t("Why"), why, "quiet"],
-    [t("Last heard"), ({ lastSeen }) => (lastSeen ? timeAgo(lastSeen) : t("never"))],
+    [t("Last heard"), lastHeard],
     [t("Product"), ({ productKey }) => productKey],
     [t("Tags and attributes"), (device) => [tags(device.tags), " ", attributeTags(shownAttributes(device))], "long"],
   ]);

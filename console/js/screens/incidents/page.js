@@ -8,7 +8,7 @@ import { t } from "../../core/i18n.js";
 import { selectorQuery } from "../../core/selector.js";
 import { action } from "../../ui/actions.js";
 import { live } from "../../ui/live.js";
-import { aside, badge, card, deviceLink, facts, heading, timeAgo, timeOf } from "../../ui/parts.js";
+import { aside, badge, card, facts, heading, lastHeard, namedDeviceLink, timeOf } from "../../ui/parts.js";
 import { lookOf } from "../../ui/status.js";
 import { table } from "../../ui/table.js";
 import { levelBadge } from "../alarms/alarm.js";
@@ -78,9 +78,9 @@ function render({ incident, devices }) {
 /** @param {Device[]} devices */
 function deviceTable(devices) {
   return table(devices, (device) => device.deviceKey, [
-    [t("Device"), ({ deviceKey, name }) => [deviceLink(deviceKey), name && aside(name)]],
+    [t("Device"), namedDeviceLink],
     [t("Status"), (device) => badge(lookOf(device))],
-    [t("Last heard"), ({ lastSeen }) => (lastSeen ? timeAgo(lastSeen) : t("never"))],
+    [t("Last heard"), lastHeard],
   ]);
 }
 

@@ -5,34 +5,28 @@ import { get } from "../../core/api.js";
 import { h } from "../../core/dom.js";
 import { t } from "../../core/i18n.js";
 import { bar } from "../../ui/bar.js";
-import { select } from "../../ui/form.js";
+import { groupingChoice, loadGrouping } from "../../ui/grouping.js";
 import { live } from "../../ui/live.js";
 import { aside, card } from "../../ui/parts.js";
 import { statusParts } from "../../ui/status.js";
 
 const FEW = 6;
 const MANY = 500;
+const FIELDS = { product: t("Product"), gateway: t("Gateway") };
 
 export const groupsCard = () => live(load, render, 3000);
 
 async function load() {
-  /** @type {Values} */
-  const { items } = await get("/values", { of: "attribute" });
-  const names = items.map(({ value }) => value);
-  const { by = names.find((name) => name === "site") ?? names[0] ?? "product", groups } = address().query;
+  const grouping = await loadGrouping(([first = "product"]) => first);
   /** @type {Stats} */
-  const stats = await get("/stats", { by, limit: groups ? MANY : FEW });
-  return { by, names, stats };
+  const stats = await get("/stats", { by: grouping.by, limit: address().query.groups ? MANY : FEW });
+  return { grouping, stats };
 }
 
 /** @param {Awaited<ReturnType<typeof load>>} loaded */
-function render({ by, names, stats: { groups = [], groupCount = 0 } }) {
-  const isField = by === "product" || by === "gateway";
-  /** @type {Map<string, string>} */
-  const choices = new Map([...names, by].map((name) => [name, name]));
-  choices.set("product", t("Product")).set("gateway", t("Gateway"));
-  /** @param {{ target: HTMLSelectElement }} event */
-  const onchange = ({ target }) => setQuery({ by: target.value });
+function render({ grouping, stats: { groups = [], groupCount = 0 } }) {
+  const { by } = grouping;
+  const isField = Object.hasOwn(FIELDS, by);
   /** @param {string | null} value */
   const link = (value) => {
     const href = devicesAddress({ [isField ? by : `attr.${by}`]: value ?? "" });
@@ -52,5 +46,5 @@ function render({ by, names, stats: { groups = [], groupCount = 0 } }) {
     ? aside(more)
     : h("button.link", { onclick: () => setQuery({ groups: "all" }) }, more);
   const list = h("ul.rows", {}, rows, groupCount > groups.length && h("li", {}, showMore));
-  return card(t("Worst groups"), list, select("by", [...choices], by, { "aria-label": t("Group by"), onchange }));
+  return card(t("Worst groups"), list, groupingChoice(t("Group by"), grouping, FIELDS));
 }

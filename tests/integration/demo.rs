@@ -23,7 +23,7 @@ fn two_demos_find_ports_of_their_own_and_the_pasted_line_reports_a_device() {
         "online   my-device",
         "offline  my-device",
         "offline  demo-",
-        "INCIDENT site=quarry",
+        "INCIDENT site=quarry has fallen silent",
     ] {
         demos[0].until_logged(text);
     }

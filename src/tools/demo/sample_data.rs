@@ -9,16 +9,21 @@ use crate::tools::simulate::SimulatedFleet;
 
 const SITES: [&str; 3] = ["north", "harbour", "depot"];
 const FAILING_SITE: &str = "quarry";
+/// An incident is suspected after about 5 s of silence, and the site is silent for 11 s. A timeout in between shows the
+/// early warning first, and then its confirmation.
+const FAILING_SITE_TIMEOUT: &str = "9s";
 /// By this time after the start, every device has reported.
 const WARM_UP: Duration = Duration::from_secs(3);
 
 /// Registers the devices, a product and some rules. Call it once the daemon is ready and before any device reports.
 pub(super) async fn before_reports(api: &Client, fleet: &SimulatedFleet) -> anyhow::Result<()> {
     for (member, site) in fleet.members().zip(SITES.iter().cycle()) {
-        let site = if fleet.together().contains(&member) { FAILING_SITE } else { site };
+        let (site, timeout) =
+            if fleet.together().contains(&member) { (FAILING_SITE, Some(FAILING_SITE_TIMEOUT)) } else { (*site, None) };
         let product = fleet.product(member);
         let device = json!({
             "productKey": product, "name": format!("{site} {product} {member}"), "tags": [site], "attributes": {"site": site},
+            "timeout": timeout,
         });
         api.put(&["devices", &fleet.key(member)], &device).send().await?;
     }

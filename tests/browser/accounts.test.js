@@ -52,7 +52,7 @@ test("an admin adds a user, who signs in, sees only their scope, and signs out o
   await submit(page, "Save", { Name: "Boiler" });
   await closed(page);
   await admin.goto(`${site.url}#/devices/a1`);
-  await shows(card(admin, "Audit trail"), "ana update name – → Boiler");
+  await shows(card(admin, "Audit trail"), "ana update name Boiler");
 
   await press(page, "Change password");
   await submit(page, "Save", {

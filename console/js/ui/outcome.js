@@ -1,4 +1,4 @@
-// How the daemon's words for the state of a run, a batch, a campaign or an upgrade look.
+// How the daemon's words for the state of a run, a batch, a campaign, an upgrade or what a hook did look.
 
 import { t } from "../core/i18n.js";
 import { badge } from "./parts.js";
@@ -10,6 +10,8 @@ const OUTCOMES = {
   success: { tone: "good", shape: "check", label: t("Succeeded") },
   succeeded: { tone: "good", shape: "check", label: t("Succeeded") },
   announced: { tone: "good", shape: "check", label: t("Announced") },
+  sent: { tone: "good", shape: "send", label: t("Sent") },
+  ran: { tone: "good", shape: "check", label: t("Ran") },
   resolved: { tone: "good", shape: "check", label: t("Resolved") },
   failed: { tone: "bad", shape: "cross", label: t("Failed") },
   halted: { tone: "bad", shape: "warning", label: t("Halted") },
@@ -25,6 +27,9 @@ const OUTCOMES = {
   waiting: { tone: "busy", shape: "clock", label: t("Waiting") },
   pending: { tone: "idle", shape: "clock", label: t("Pending") },
   held: { tone: "idle", shape: "clock", label: t("Held back") },
+  covered: { tone: "idle", shape: "layers", label: t("Covered") },
+  dropped: { tone: "idle", shape: "dash", label: t("Not raised") },
+  skipped: { tone: "idle", shape: "dash", label: t("Skipped") },
   completed: { tone: "idle", shape: "check", label: t("Completed") },
   cancelled: { tone: "idle", shape: "cross", label: t("Cancelled") },
   acknowledged: { tone: "busy", shape: "check", label: t("Acknowledged") },

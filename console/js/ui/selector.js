@@ -93,6 +93,8 @@ export function selectorEditor(given = {}, { withStatus, needsProduct, isScope }
     const ask = async () =>
       get("/stats", selectorQuery({ ...read(entered), ...(!withStatus && { status: undefined }) }));
     clearTimeout(pause);
+    // Without the product that it needs, the count would be that of the whole fleet.
+    if (needsProduct && !entered("productKey")) return update(matches);
     pause = setTimeout(async () => {
       const content = await ask().then(describeCount, (error) => caution(messageOf(error)));
       if (question === latest) update(matches, content);

@@ -41,6 +41,7 @@ export const incidents = {
   "The first device failed": "第一台设备故障",
   "The whole fleet": "全部设备",
   "The {n} alarm that is listed.|All {n} alarms that are listed, on every page.": "列出的全部 {n} 条告警，含所有分页。",
+  "They count as online until their timeouts run out.": "超时之前，这些设备仍算作在线。",
   "Your name": "你的名字",
   "finds causes by {names}": "按 {names} 查找原因",
   "the larger incident": "更大的事件",

@@ -94,7 +94,7 @@ export const operations = {
   Progress: "进度",
   Publish: "发布",
   Raise: "触发告警",
-  "Resolved after {span}": "{span}后解除",
+  "Resolved after {span}": "已解除，历时 {span}",
   Receiver: "接收方",
   Results: "执行结果",
   Resume: "继续",

@@ -24,7 +24,7 @@ export const paging = {
   "Headers, if any, one on each line: Authorization: Bearer …": "请求头（可选），每行一个：Authorization: Bearer …",
   "If nobody acknowledges it": "若无人确认",
   "In the daemon's language": "使用守护进程的语言",
-  "It then holds whenever the schedule is open.": "选择后，静默在时间表的每个时段内生效。",
+  "With a schedule, it holds whenever that is open.": "选择后，静默在时间表的每个时段内生效。",
   "Its alarms are resolved, and those who were paged are told.": "其告警将被解除，并告知已通知的人。",
   Language: "语言",
   "Move up": "上移",

@@ -23,7 +23,7 @@ const FILTERS = { actor: t("Who"), action: t("Action"), target: t("Target") };
 const filters = () => Object.fromEntries(Object.keys(FILTERS).map((name) => [name, address().query[name]]));
 
 /** @param {string} target Such as `alarm-rules/down`. */
-export const trailLink = (target, label = t("Trail")) =>
+export const trailLink = (target, label = t("Audit trail")) =>
   session.isAdmin && h("a", { href: `#/accounts${queryString({ target })}` }, label);
 
 export function auditCard() {
@@ -62,7 +62,7 @@ function auditTable(entries, withTarget) {
   /** @param {AuditEntry} entry */
   const changes = ({ changes }) => {
     const lines = Object.entries(changes).map(([name, { from, to }]) =>
-      h("div", {}, h("code", {}, name), ` ${text(from)} → ${text(to)}`),
+      h("div", {}, h("code", {}, name), from === null ? ` ${text(to)}` : ` ${text(from)} → ${text(to)}`),
     );
     const more = lines.splice(FIELDS_SHOWN);
     return [lines, more.length > 0 && h("details", {}, h("summary", {}, t("and {n} more", { n: more.length })), more)];

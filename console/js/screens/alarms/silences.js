@@ -45,7 +45,7 @@ export async function openSilenceForm(about) {
   const recurs = await scheduleField(
     undefined,
     t("None: once, from now"),
-    t("It then holds whenever the schedule is open."),
+    t("With a schedule, it holds whenever that is open."),
   );
   openForm({
     title: t("New silence"),

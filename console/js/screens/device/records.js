@@ -102,7 +102,7 @@ export function activity({ page, undelivered }) {
   const rows = table(page.items, ({ at, hook }) => `${at} ${hook}`, [
     [t("Time"), ({ at }) => timeOf(at)],
     [t("Outcome"), ({ outcome }) => outcomeBadge(outcome)],
-    [t("Hook"), ({ hook }) => HOOKS[hook] ?? hook],
+    [t("Hook"), ({ hook }) => HOOKS[hook] ?? hook, "word"],
     [t("Detail"), detail, "quiet"],
   ]);
   return [rows, pager(page, "activityPage")];

@@ -58,6 +58,8 @@ function render({ incident, devices }) {
     [t("Level"), levelBadge(level)],
     [t("Rule"), rule],
   ]);
+  const early = t("They count as online until their timeouts run out.");
+  const whyOnline = state === "open" && incident.suspected && h("p.padded", {}, aside(early));
   const all = h("a", { href: devicesAddress(selectorQuery(selector)) }, t("See all"));
   return [
     heading(causeText(cause, selector), { parent: [t("Incidents"), "#/incidents"], note: extent(incident), actions }),
@@ -68,7 +70,7 @@ function render({ incident, devices }) {
         "div.stack",
         {},
         card(t("Reports and failures"), incidentPlot(incident)),
-        card(t("Devices"), deviceTable(devices), all),
+        card(t("Devices"), [whyOnline, deviceTable(devices)], all),
       ),
       h("div.stack", {}, card(t("Incident"), about), card(t("Timeline"), timeline(incident))),
     ),

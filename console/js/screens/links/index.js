@@ -4,7 +4,7 @@ import { get } from "../../core/api.js";
 import { h } from "../../core/dom.js";
 import { SECOND, measuredSpan, wholePercent } from "../../core/format.js";
 import { t } from "../../core/i18n.js";
-import { selectorQuery } from "../../core/selector.js";
+import { selectorQuery, selectsAll } from "../../core/selector.js";
 import { live } from "../../ui/live.js";
 import { aside, deviceLink, empty, heading } from "../../ui/parts.js";
 import { statusBadge } from "../../ui/status.js";
@@ -27,7 +27,7 @@ export function linksScreen() {
 function render(page) {
   if (!page.total) {
     const advice = t("A device is listed here when its timeout is auto and it has sent about ten reports.");
-    return empty("zigzag", t("No link has been measured"), advice);
+    return empty("zigzag", selectsAll(filters()) ? t("No link has been measured") : t("No device matches"), advice);
   }
   const rows = table(page.items, ({ deviceKey }) => deviceKey, [
     [t("Device"), ({ deviceKey }) => deviceLink(deviceKey)],

@@ -65,7 +65,7 @@ function render(page) {
   ]);
   const note = aside(t("Only online and offline time count."));
   return [
-    card(t("Groups"), [rows, pager(page)], h("span", {}, verdict(overall))),
+    card(t("Groups"), [rows, pager(page)], h("span", {}, t("Overall"), " ", verdict(overall))),
     card(t("Device hours"), h("div.padded", {}, times), note),
   ];
 }

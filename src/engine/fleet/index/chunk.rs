@@ -115,9 +115,6 @@ impl Chunk {
 
     /// Visits, in order, the position of each key whose lower-case form contains `keyword`.
     pub fn search_keys(&self, keyword: &Finder<'_>, mut visit: impl FnMut(usize)) {
-        if !self.may_have_key_with(keyword) {
-            return;
-        }
         let folded = self.folded.get_or_init(|| Some(fold_case(&self.text)).filter(|folded| *folded != self.text));
         let mut rest = folded.as_ref().unwrap_or(&self.text).as_bytes();
         let mut position = 0;

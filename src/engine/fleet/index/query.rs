@@ -55,7 +55,7 @@ impl Index {
     pub fn keys_after(&self, selector: &Selector, after: &str, size: usize) -> Vec<Key> {
         let mut keys = Vec::new();
         let Some(compiled) = CompiledSelector::new(self, selector) else { return keys };
-        for chunk in &self.chunks[self.chunk_for(after)..] {
+        for chunk in self.chunks[self.chunk_for(after)..].iter().filter(|chunk| compiled.may_match(chunk)) {
             compiled.for_each_match(chunk, |position| {
                 keys.extend(Some(chunk.key(position)).filter(|key| *key > after).map(Key::trusted));
             });
@@ -152,12 +152,15 @@ impl CompiledSelector {
         })
     }
 
-    /// Leaves out chunks that cannot have the keyword. All are tested in one pass, so that the processor can fetch
-    /// their filters from memory at the same time.
+    /// False if none of the chunk's keys has a text that must be in the key.
+    fn may_match(&self, chunk: &Chunk) -> bool {
+        self.searches.iter().all(|(text, in_names)| *in_names || chunk.may_have_key_with(text))
+    }
+
+    /// The chunks that may match. All are tested in one pass, so that the processor can fetch their filters from memory
+    /// at the same time.
     fn candidates<'a>(&self, chunks: &'a [Chunk]) -> impl Iterator<Item = &'a Chunk> + use<'a> {
-        let keyword = self.searches.iter().find(|(_, in_names)| !in_names).map(|(text, _)| text);
-        let wanted =
-            Vec::from_iter(chunks.iter().map(|chunk| keyword.is_none_or(|text| chunk.may_have_key_with(text))));
+        let wanted = Vec::from_iter(chunks.iter().map(|chunk| self.may_match(chunk)));
         chunks.iter().zip(wanted).filter_map(|(chunk, is_wanted)| is_wanted.then_some(chunk))
     }
 
@@ -185,7 +188,9 @@ impl CompiledSelector {
                 let mut passed = [0; MAX_ROWS];
                 for (number, (text, in_names)) in (0u8..).zip(searches) {
                     let mut pass = |position: usize| passed[position] += u8::from(passed[position] == number);
-                    chunk.search_keys(text, &mut pass);
+                    if chunk.may_have_key_with(text) {
+                        chunk.search_keys(text, &mut pass);
+                    }
                     if *in_names {
                         chunk.names.search(text, pass);
                     }

@@ -91,6 +91,7 @@ fn events_can_be_read_in_pages_from_any_id() {
     seen.sort();
     assert_eq!(seen, devices);
     assert_eq!(daemon.get("/events?after=0&keyword=m-000007")["items"].as_array().unwrap().len(), 1);
+    assert_eq!(daemon.get("/events?limit=3")["items"], daemon.get("/events?after=0&limit=3")["items"]);
     assert_eq!(daemon.get("/events?after=1-0-0-0")["gap"], true);
 }
 

@@ -37,7 +37,7 @@ pub fn routes() -> OpenApiRouter<EventsState> {
 struct PageQuery {
     /// Answer with a page of JSON, of the events after this id. `0` starts at the oldest that is kept.
     after: Option<String>,
-    /// The most events on that page.
+    /// The most events on that page. Without `after`, it asks for a page that starts at the oldest.
     #[param(default = 1000, minimum = 1, maximum = 10000)]
     limit: Option<usize>,
 }
@@ -55,8 +55,10 @@ async fn stream_events(
     headers: HeaderMap,
     Params(PageQuery { after, limit }): Params<PageQuery>,
 ) -> Result<Response, Problem> {
-    let Some(after) = after else { return Ok(follow(state, selector, headers).await?.into_response()) };
-    let after = Some(after).filter(|id| id != "0").map(|id| id.parse()).transpose();
+    if after.is_none() && limit.is_none() {
+        return Ok(follow(state, selector, headers).await?.into_response());
+    }
+    let after = after.filter(|id| id != "0").map(|id| id.parse()).transpose();
     let after = after.map_err(|cause| Problem::invalid(format!("after: {cause}; 0 starts at the oldest")))?;
     let limit = checked_limit(limit.unwrap_or(DEFAULT_PAGE), MAX_PAGE)?;
     Ok(Json(pages::read(&state.api, after, &selector, limit).await?).into_response())

@@ -190,14 +190,20 @@ impl Alarms {
             (None, Some(duration)) => Some(silence.starts_at.saturating_add(duration.millis())),
             _ => return Err(RuleError::Invalid("endsAt: give either endsAt or duration".into())),
         };
+        self.delete_ended_silences().await?;
+        let id = Key::trusted(&idempotency_key.map_or_else(|| format!("{:012x}", rand::random::<u64>() >> 16), digest));
+        let silence = self.silences.put(&id, silence).await?;
+        Ok((id, silence))
+    }
+
+    /// Call it before a silence is added, so that ended ones do not count towards the limit.
+    pub(super) async fn delete_ended_silences(&self) -> Result<(), RuleError> {
         let (now, stored) = (model::now(), self.silences.current().await?);
         let ended: Vec<_> = stored.iter().filter(|(_, old)| old.end() <= now).map(|(id, _)| id).collect();
         for id in ended {
             self.silences.delete_expired(id).await?;
         }
-        let id = Key::trusted(&idempotency_key.map_or_else(|| format!("{:012x}", rand::random::<u64>() >> 16), digest));
-        let silence = self.silences.put(&id, silence).await?;
-        Ok((id, silence))
+        Ok(())
     }
 
     /// The silences within a scope that have not ended, sorted by their end.

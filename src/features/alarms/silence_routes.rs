@@ -79,6 +79,9 @@ async fn put_silence(
     let mut silence = rule_routes::parse::<Silence>(&id, body)?;
     alarms.confine(&mut silence, &scope)?;
     alarms.references(options).await?.check_schedule("", silence.schedule.as_ref())?;
+    if !options.dry_run {
+        alarms.delete_ended_silences().await?;
+    }
     let Tagged(_, NamedRule { name: id, rule: silence }) =
         rule_routes::write(&alarms.silences, id, options, precondition, silence).await?;
     Ok(Json(SilenceView { id, silence }))

@@ -65,3 +65,14 @@ fn secrets_never_come_back_and_a_rule_that_was_read_can_be_written_back() {
     read["notify"][0]["webhook"] = other.url.clone().into();
     refused(&daemon, "PUT", "/alarm-rules/down", read, "give the real value");
 }
+
+#[test]
+fn a_silence_that_has_ended_makes_room_for_a_named_one() {
+    let rig = Rig::start();
+    let daemon = rig.daemon().start();
+    daemon.post("/silences", json!({"duration": "1s", "deviceKeys": ["m1"]}));
+    until_listed(&daemon, "/silences", 0);
+    let tomorrow = jiff::Timestamp::now().as_millisecond() + 86_400_000;
+    daemon.put("/silences/planned", json!({"endsAt": tomorrow, "deviceKeys": ["m1"]}));
+    assert_eq!(rig.redis.call::<Vec<String>>(&["HKEYS", "presenced:{hooks}:rules:silence"]), ["planned"]);
+}

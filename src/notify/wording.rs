@@ -147,6 +147,14 @@ impl Wording {
                     .acknowledged_by
                     .as_ref()
                     .map_or_else(|| say!(self, "Someone", "有人"), |by| one_line(by, 60));
+                if let Subject::Incident { cause, scope, .. } = &notice.subject {
+                    let cause = self.cause(cause, scope);
+                    return say!(
+                        self,
+                        "{by} is handling the incident that affects {cause}",
+                        "{by} 正在处理 {cause} 的事件"
+                    );
+                }
                 let topic = self.topic(notice);
                 say!(self, "{by} is handling this: {topic}", "{by} 正在处理：{topic}")
             }

@@ -1,13 +1,12 @@
 //! Prints what the daemon announces over MQTT, a line for each transition and for each incident.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::time::SystemTime;
 
 use serde::Deserialize;
 
 use crate::model::Key;
 use crate::mqtt::{Broker, Connection, Incoming, MqttError, Session, Subscription};
-use crate::notify::Wording;
 use crate::runtime::Retry;
 use crate::terminal::output;
 use crate::tools::simulate::SimulatedFleet;
@@ -28,7 +27,7 @@ struct Meta {
     reason: Key,
 }
 
-/// The daemon's message about an incident.
+/// The daemon's message about an alarm or an incident.
 #[derive(Deserialize)]
 struct Notice {
     #[serde(rename = "type")]
@@ -39,7 +38,6 @@ struct Notice {
 #[derive(Deserialize)]
 struct NoticeData {
     summary: String,
-    cause: BTreeMap<String, String>,
 }
 
 enum News {
@@ -100,14 +98,7 @@ impl<'a> TransitionPrinter<'a> {
     async fn receive(&mut self) -> Result<Option<News>, MqttError> {
         let Incoming::Message(message) = self.connection.find(Some).await? else { return Ok(None) };
         if let Ok(Notice { kind, data }) = serde_json::from_slice(&message.payload) {
-            return Ok(match kind.strip_prefix("incident.") {
-                // Its summary is written to stand alone in a chat, and does not start with the cause as the others do.
-                Some("acknowledged") => {
-                    Some(News::Incident(format!("{} is acknowledged", Wording::english().cause(&data.cause, ""))))
-                }
-                Some(_) => Some(News::Incident(data.summary)),
-                None => None,
-            });
+            return Ok(kind.starts_with("incident.").then_some(News::Incident(data.summary)));
         }
         let state = if message.topic.ends_with(b"online") { "online" } else { "offline" };
         Ok(serde_json::from_slice(&message.payload).ok().map(|announcement| News::Transition(state, announcement)))

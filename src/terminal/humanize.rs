@@ -66,3 +66,23 @@ pub fn approximate(duration: DurationMs) -> String {
 pub fn percent(share: f64) -> String {
     format!("{:.0}%", share * 100.0)
 }
+
+/// A share from 0 to 1 as a percentage, rounded down so that what was ever offline does not show 100%.
+pub fn availability(share: f64, decimals: u8) -> String {
+    let scale = 10f64.powi(decimals.into());
+    // The addend keeps a share such as 0.57, which is slightly less as a float, from losing its last digit.
+    format!("{:.*}%", decimals.into(), (share * 100.0 * scale + 1e-7).floor() / scale)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn availability_is_rounded_down_but_an_exact_share_is_kept() {
+        assert_eq!(
+            [availability(0.999_999, 2), availability(0.57, 2), availability(1.0, 3)],
+            ["99.99%", "57.00%", "100.000%"]
+        );
+    }
+}

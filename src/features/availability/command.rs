@@ -83,7 +83,6 @@ fn show_product(ProductUptime { from, to, devices, tally, worst, .. }: ProductUp
     output::table(Some(["LEAST AVAILABLE", "AVAILABILITY", "OFFLINE", "OUTAGES"]), worst.into_iter().map(row))
 }
 
-/// Rounded down, so that a device that was ever offline does not show 100%.
 fn percent(share: Option<f64>) -> String {
-    share.map_or_else(|| "not known".into(), |share| format!("{:.2}%", (share * 10_000.0).floor() / 100.0))
+    share.map_or_else(|| "not known".into(), |share| humanize::availability(share, 2))
 }

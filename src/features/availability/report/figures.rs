@@ -3,6 +3,8 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::terminal::humanize;
+
 /// Times are summed over the devices. The seven kinds of time add up to `totalMs`.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
@@ -67,7 +69,6 @@ pub fn share(online: i64, offline: i64) -> Option<f64> {
     (online + offline > 0).then(|| online as f64 / (online + offline) as f64)
 }
 
-/// Rounded down, so that a group that was ever offline does not show 100%.
 pub fn percent(share: Option<f64>) -> String {
-    share.map_or_else(|| "-".into(), |share| format!("{:.3}%", (share * 1e5 + 1e-7).floor() / 1e3))
+    share.map_or_else(|| "-".into(), |share| humanize::availability(share, 3))
 }

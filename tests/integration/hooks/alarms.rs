@@ -54,14 +54,13 @@ fn a_rule_selects_by_product_and_all_of_its_tags_and_follows_the_registry() {
     register("retired", "pump", &["vital", "north"], false);
     fail(&daemon, &["one-tag", "meter"]);
     fail(&daemon, &selected);
-    let told = |kind| receiver.of(kind).iter().map(|data| data["count"].as_u64().unwrap()).sum::<u64>();
-    until_equal("raised", || told("alarm.raised"), 3);
+    until_equal("raised", || receiver.alarms_in("alarm.raised"), 3);
     until_listed(&daemon, "/alarms", 3);
 
     daemon.delete("/devices/deleted");
     register("disabled", "pump", &["vital", "north"], false);
     register("untagged", "pump", &[], true);
-    until_equal("resolved", || told("alarm.resolved"), 3);
+    until_equal("resolved", || receiver.alarms_in("alarm.resolved"), 3);
     let kept = until_listed(&daemon, "/alarms", 2);
     assert_eq!([&kept[0]["resolution"], &kept[1]["resolution"]], ["withdrawn", "disabled"]);
     assert_eq!(rig.redis.call::<Vec<String>>(&["KEYS", "presenced:*deleted"]), [""; 0]);
@@ -149,7 +148,7 @@ fn five_thousand_devices_dropping_together_are_a_handful_of_messages() {
     set(&daemon, &devices, "online");
     for (status, kind) in [("offline", "alarm.raised"), ("online", "alarm.resolved")] {
         set(&daemon, &devices, status);
-        until_equal(kind, || receiver.of(kind).iter().map(|data| data["count"].as_u64().unwrap()).sum::<u64>(), 5000);
+        until_equal(kind, || receiver.alarms_in(kind), 5000);
         let messages = receiver.of(kind);
         assert!(messages.len() <= 6, "{} messages", messages.len());
         for data in messages {
@@ -186,12 +185,11 @@ fn two_daemons_on_a_cluster_tell_each_alarm_once_and_outlive_each_other() {
     until_equal("they share the work", || second.metric("presenced_partitions_held"), 16.0);
     first.put("/alarm-rules/down", rule(&receiver, json!({})));
     let devices = fleet("m", 200);
-    let told = |kind| receiver.of(kind).iter().map(|data| data["count"].as_u64().unwrap()).sum::<u64>();
     fail(&second, &devices);
-    until_equal("raised", || told("alarm.raised"), 200);
+    until_equal("raised", || receiver.alarms_in("alarm.raised"), 200);
     until_listed(&second, "/deliveries", 0);
     first.process.kill();
     set(&second, &devices, "online");
-    until_equal("resolved", || told("alarm.resolved"), 200);
-    assert_eq!((told("alarm.raised"), &second.get("/alarms")["total"]), (200, &json!(200)));
+    until_equal("resolved", || receiver.alarms_in("alarm.resolved"), 200);
+    assert_eq!((receiver.alarms_in("alarm.raised"), &second.get("/alarms")["total"]), (200, &json!(200)));
 }

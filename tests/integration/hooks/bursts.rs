@@ -61,14 +61,14 @@ fn each_message_of_a_waiting_burst_can_be_counted_read_discarded_and_listed() {
     let delivery = daemon.get(&path);
     assert_eq!([&delivery["state"], &delivery["body"]], [&json!("waiting"), &json!(unwanted)]);
     daemon.delete(&path);
-    assert_eq!(daemon.fetch(&path).status, 404);
+    assert_eq!(daemon.call("GET", &path, Value::Null).status, 404);
     until_listed(&daemon, "/deliveries", 999);
     let page = |number| daemon.get(&format!("/deliveries?pageSize=170&page={number}"))["items"].take();
     let listed = (1..=7).flat_map(|number| page(number).as_array().unwrap().clone()).map(|it| it["body"].clone());
     assert_eq!(Vec::from_iter(listed), Vec::from_iter(devices.iter().rev().map(String::as_str)));
     assert!(exists(&rig, BUNDLES), "no bundle was listed");
     let bundle: String = rig.redis.call(&["HRANDFIELD", BUNDLES]);
-    assert_eq!(daemon.fetch(&format!("/deliveries/{bundle}")).status, 404);
+    assert_eq!(daemon.call("GET", &format!("/deliveries/{bundle}"), Value::Null).status, 404);
     until_waiting(&daemon, 999);
 
     rig.broker.restart();
@@ -94,8 +94,8 @@ fn the_queue_limit_and_the_time_limit_count_each_message_of_a_burst() {
 
 #[test]
 fn only_the_message_of_a_burst_that_the_broker_refuses_is_set_aside() {
-    let acl = file("topic deny out/m-000030\ntopic readwrite #\ntopic read $SYS/#\n");
-    let rig = Rig::with(Redis::start(), Mosquitto::with(&[&format!("acl_file {}", acl.path().display())]));
+    let acl = "topic deny out/m-000030\ntopic readwrite #\ntopic read $SYS/#\n";
+    let rig = Rig::with(Redis::start(), Mosquitto::with_acl(acl, &[]));
     let ((daemon, listener), mut devices) = (launch_with_scene(&rig, launch(&rig)), fleet("m", 100));
     fail(&daemon, &devices);
     let refused = devices.remove(30);
@@ -114,10 +114,9 @@ fn alarms_that_fall_due_together_are_each_decided_by_their_own_state() {
     until_listed(&daemon, "/alarms?state=firing", 700);
     daemon.restart();
 
-    let told = |kind: &str| receiver.of(kind).iter().map(|notice| notice["count"].as_u64().unwrap()).sum::<u64>();
-    until_equal("the raised", || told("alarm.raised"), 700);
+    until_equal("the raised", || receiver.alarms_in("alarm.raised"), 700);
     set(&daemon, &devices, "online");
-    until_equal("the resolved", || told("alarm.resolved"), 700);
+    until_equal("the resolved", || receiver.alarms_in("alarm.resolved"), 700);
     until("no entry is left", || !exists(&rig, DUE_TOGETHER) && !exists(&rig, "presenced:{hooks}:alarms:due"));
-    assert_eq!(told("alarm.raised"), 700);
+    assert_eq!(receiver.alarms_in("alarm.raised"), 700);
 }

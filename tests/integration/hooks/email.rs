@@ -13,8 +13,9 @@ fn email_rule() -> Value {
 fn test_error(launch: Launch) -> Value {
     let daemon = launch.start();
     daemon.put("/alarm-rules/down", email_rule());
+    let error = daemon.post("/alarm-rules/down/test", Value::Null)["results"][0]["error"].take();
     assert!(!daemon.log().contains("p@ss"));
-    daemon.post("/alarm-rules/down/test", Value::Null)["results"][0]["error"].take()
+    error
 }
 
 #[test]

@@ -26,6 +26,7 @@ mod serde_helpers;
 mod signal;
 mod text;
 mod timeout;
+mod token;
 
 pub use activity::Activity;
 pub use alias::{Alias, fold_hex};
@@ -52,6 +53,7 @@ pub use signal::{
 };
 pub use text::{affects_layout, fold_case};
 pub use timeout::{AutoTimeout, Timeout};
+pub use token::random_token;
 
 /// Unix time in milliseconds.
 pub type Millis = i64;

@@ -13,7 +13,7 @@ use super::channels::Pace;
 use super::delivery::Delivery;
 use super::outbox::Outbox;
 use super::{bundle, keys};
-use crate::model::{DurationMs, Millis};
+use crate::model::{DurationMs, Millis, random_token};
 use crate::redis::{
     CLOCK, FromValue, Priority, Script, StoreError, StoreResult, UNIT_OF_WORK, UnitOfWork, Value, Wakeup, script,
     script_delay,
@@ -139,7 +139,7 @@ impl Outbox {
         lease: DurationMs,
         max_new: usize,
     ) -> StoreResult<Claims> {
-        let token = format!("{:016x}", rand::random::<u64>());
+        let token = random_token();
         let mut arguments = vec![(&token).into(), lease.millis().into(), (max_new as i64).into()];
         arguments.extend(held.iter().flat_map(|claim| [(&claim.endpoint).into(), (&claim.token).into()]));
         let (next_in, waiting, parked, newly_parked, newly_dropped, taken): (_, _, _, _, _, Vec<String>) =

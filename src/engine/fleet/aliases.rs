@@ -12,7 +12,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::Fleet;
 use crate::engine::store::Registered;
-use crate::model::{Alias, Key, Registration, fold_hex};
+use crate::model::{Alias, Key, Registration, fold_hex, random_token};
 use crate::redis::{StoreError, StoreResult};
 
 /// Longer than the largest import takes. After a crash, other writes of aliases wait this long at most.
@@ -126,7 +126,7 @@ impl Fleet {
     }
 
     async fn lock_aliases(&self) -> StoreResult<String> {
-        let (token, started) = (format!("{:016x}", rand::random::<u64>()), tokio::time::Instant::now());
+        let (token, started) = (random_token(), tokio::time::Instant::now());
         while !self.0.store.lock_aliases(&token, LOCK_LIFETIME).await? {
             if started.elapsed() > LOCK_WAIT {
                 return Err(StoreError::Conflict("another write of aliases is under way; try again".into()));

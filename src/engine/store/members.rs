@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use super::keys::Partition;
 use super::{PARTITION, Store, codec, keys};
-use crate::model::{Key, Millis};
+use crate::model::{Key, Millis, random_token};
 use crate::redis::{CLOCK, FromValue, Priority, Script, StoreError, StoreResult, Value, script};
 use crate::runtime::lock;
 
@@ -33,7 +33,7 @@ pub struct Identity {
 
 impl Identity {
     pub fn new(instance: Key) -> Self {
-        Self { instance, token: format!("{:016x}", rand::random::<u64>()) }
+        Self { instance, token: random_token() }
     }
 
     /// Script arguments that start with the instance and the token.

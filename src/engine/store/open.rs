@@ -16,7 +16,8 @@ use crate::runtime::Metrics;
 use crate::runtime::settings::Settings;
 
 /// The newest format that this release reads. It rises with any change to stored data that an older release would
-/// misread. Format 2 adds learned timeouts, and products that have a schedule. Format 3 adds packed alarms.
+/// misread. Format 2 adds learned timeouts, and products that have a schedule. Format 3 adds packed alarms, and
+/// entries that several alarms or messages share.
 const FORMAT_VERSION: u32 = 3;
 /// Data is marked with this format until it needs a newer one, so that an older release can open it for as long as
 /// possible.

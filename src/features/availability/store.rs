@@ -11,7 +11,7 @@ static SAMPLE: Script = script!([CLOCK], "lua/sample.lua");
 
 const HOUR: u64 = 3600;
 
-/// One sample for each `step`, kept for at least `reach`.
+/// One sample for each `step`, kept for at least `retention`.
 #[derive(Debug, Clone, Copy)]
 pub struct Series {
     pub step: DurationMs,

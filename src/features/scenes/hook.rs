@@ -9,7 +9,7 @@ use super::rule::Scene;
 use super::run::Run;
 use super::store::MAX_ENDED_RUNS;
 use crate::engine::dispatch::Hook;
-use crate::model::{Activity, Candidate, Event, EventId, EventKind, Key, Millis, Status};
+use crate::model::{Activity, Candidate, Event, EventId, EventKind, Key, Millis, Status, random_token};
 use crate::redis::{StoreResult, UnitOfWork};
 use crate::rules::once::{self, Job, Reaction};
 use crate::rules::{RuleSet, Trigger};
@@ -134,7 +134,7 @@ fn start_runs(
             continue;
         }
         let run = Run {
-            id: format!("{:016x}", rand::random::<u64>()),
+            id: random_token(),
             scene: name.clone(),
             fingerprint: fingerprints[name].clone(),
             event: event.id.to_string(),

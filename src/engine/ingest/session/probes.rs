@@ -11,6 +11,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use crate::engine::watermark::Checkpoint;
+use crate::model::random_token;
 use crate::mqtt::{Connection, MqttError, PacketId, Qos};
 
 const INTERVAL_ALONE: Duration = Duration::from_millis(250);
@@ -68,7 +69,7 @@ enum Delivery {
 impl Probes {
     pub fn new(topic: String, is_allowed: bool) -> Self {
         Self {
-            prefix: format!("{:016x}:", rand::random::<u64>()),
+            prefix: random_token() + ":",
             started: Instant::now(),
             last_sent: Instant::now(),
             sent: 0,

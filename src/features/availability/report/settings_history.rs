@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::engine::dispatch::timer::Timer;
 use crate::features::alarms::{Alarms, Maintenance};
-use crate::model::{self, DurationMs, Key, Millis, Schedule};
+use crate::model::{self, DurationMs, Key, Millis, Schedule, random_token};
 use crate::notify::{Outbox, key};
 use crate::redis::{Priority, RedisKey, StoreError, StoreResult, UnitOfWork, Wakeup};
 
@@ -81,7 +81,7 @@ impl SettingsHistory {
         }
         for setting in current {
             let version = Version { during: changed_at(&setting)..Millis::MAX, setting };
-            work.set(VERSIONS, &format!("{:016x}", rand::random::<u64>()), serde_json::json!(version).to_string());
+            work.set(VERSIONS, &random_token(), serde_json::json!(version).to_string());
         }
         work.expect(STATE, REVISIONS, recorded.unwrap_or_default());
         work.set(STATE, REVISIONS, &revisions);

@@ -19,14 +19,26 @@ end
 
 local pass, cursor = string.match(step, '^(%d+):(%d+)$')
 local next_cursor, found = unpack(redis.call('HSCAN', RECORDS, cursor, 'COUNT', ARGV[3]))
-local names = {}
+
+local function is_stale(text)
+  local d = decode(text)
+  local learns = auto_rule_of(d.product, d.timeout) ~= nil
+  return d.link ~= '' or d.span ~= timeout_of(d) or learns ~= (d.rhythm ~= nil)
+end
+
+-- Matches a reachable device with no other flag, no gateway, no connection and no rhythm. It captures the timeout that
+-- its key runs on, its product and its own timeout. Devices that agree in those get the same answer.
+local PLAIN = '^r\t%d+\t%d+\t%l+\t%-?%d+\t(%d+\t[^\t]*\t%d*)\t\t\t\t\t[%d ]*$'
+
+local names, answers = {}, {}
 for i = 1, #found, 2 do
-  if string.sub(found[i + 1], 1, 1) == 'r' then
-    local d = decode(found[i + 1])
-    local learns = auto_rule_of(d.product, d.timeout) ~= nil
-    if d.link ~= '' or d.span ~= timeout_of(d) or learns ~= (d.rhythm ~= nil) then
-      names[#names + 1] = found[i]
-    end
+  local text = found[i + 1]
+  local kind = string.match(text, PLAIN) or text
+  if answers[kind] == nil then
+    answers[kind] = string.sub(text, 1, 1) == 'r' and is_stale(text)
+  end
+  if answers[kind] then
+    names[#names + 1] = found[i]
   end
 end
 

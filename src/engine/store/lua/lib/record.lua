@@ -24,7 +24,7 @@
 --   flips    earlier transitions within the flap window, in ms before `since`
 --
 -- If the device's timeout is learned, its rhythm follows the last field: see rhythm.lua. For speed, shortcuts.lua,
--- inspect.lua and learn.lua match the records of plain devices with patterns of their own.
+-- inspect.lua, learn.lua and stale.lua match the records of plain devices with patterns of their own.
 
 local RECORD = '^' .. string.rep('([^\t]*)\t', 12) .. '([^\t]*)$'
 

@@ -66,6 +66,16 @@ fn pagerduty_is_resolved_by_a_daemon_that_was_killed_while_redis_was_away() {
     stays("an orderly restart sends nothing", 1.0, || pager.requests().len() == count);
 }
 
+/// The broker must be stopped, and the page sent or on its way. It is resolved only once the broker is back.
+fn assert_page_outlives_a_restart(rig: &mut Rig, daemon: &mut Daemon, receiver: &Receiver) {
+    until_listed(daemon, "/deliveries", 0);
+    daemon.respawn();
+    stays("it is not resolved while the daemon is blind", 2.0, || receiver.of("alarm.resolved").is_empty());
+    rig.broker.restart();
+    receiver.until("alarm.resolved", 1);
+    assert_eq!(receiver.of("alarm.raised").len(), 1);
+}
+
 #[test]
 fn a_daemon_that_starts_without_the_broker_pages_once_across_restarts() {
     let (mut rig, receiver, heartbeat) = (Rig::start(), Receiver::start(), Receiver::start());
@@ -74,12 +84,7 @@ fn a_daemon_that_starts_without_the_broker_pages_once_across_restarts() {
     rig.broker.stop();
     daemon.respawn();
     receiver.until("alarm.raised", 1);
-    until_listed(&daemon, "/deliveries", 0);
-    daemon.respawn();
-    stays("it is not resolved while the daemon is blind", 2.0, || receiver.of("alarm.resolved").is_empty());
-    rig.broker.restart();
-    receiver.until("alarm.resolved", 1);
-    assert_eq!(receiver.of("alarm.raised").len(), 1);
+    assert_page_outlives_a_restart(&mut rig, &mut daemon, &receiver);
 }
 
 #[test]
@@ -93,12 +98,7 @@ fn a_page_from_memory_outlives_restarts_once_redis_has_been_back() {
     rig.redis.restart();
     until("the page is in the outbox", || daemon.call("GET", "/deliveries", Value::Null).json["total"] == 1);
     receiver.set_status(200);
-    until_listed(&daemon, "/deliveries", 0);
-    daemon.respawn();
-    stays("it is not resolved while the daemon is blind", 2.0, || receiver.of("alarm.resolved").is_empty());
-    rig.broker.restart();
-    receiver.until("alarm.resolved", 1);
-    assert_eq!(receiver.of("alarm.raised").len(), 1);
+    assert_page_outlives_a_restart(&mut rig, &mut daemon, &receiver);
 }
 
 #[test]

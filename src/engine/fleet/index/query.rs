@@ -152,7 +152,7 @@ impl CompiledSelector {
         })
     }
 
-    /// False if none of the chunk's keys has a text that must be in the key.
+    /// False only if the selector has a keyword, and the chunk's filter shows that none of its keys contains it.
     fn may_match(&self, chunk: &Chunk) -> bool {
         self.searches.iter().all(|(text, in_names)| *in_names || chunk.may_have_key_with(text))
     }
